@@ -1,0 +1,37 @@
+import os
+import pathlib
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import tensorflow as tf  # noqa: E402
+
+from tests import support  # noqa: E402
+
+# Logical devices can only be set before TensorFlow starts.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the default block store out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("TFSEQ_CORPORA"):
+        pytest.skip("TFSEQ_CORPORA does not point at the public corpora")
+    return pathlib.Path(os.environ["TFSEQ_CORPORA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """The path of a 200-piece unigram model of `support.sentences`."""
+    prefix = tmp_path_factory.mktemp("small_model") / "sp"
+    return support.train_sentencepiece(prefix, support.sentences(2000), vocab_size=200)

@@ -1,0 +1,36 @@
+"""Helpers that tests of several packages share."""
+
+import pathlib
+import random
+
+import sentencepiece
+
+_SYLLABLES = [consonant + vowel for consonant in "bdgklmnrstß" for vowel in "aeiouä"]
+
+
+def sentences(count, seed=0, longest=20):
+    """Synthetic lines of 1 to `longest` words."""
+    rng = random.Random(seed)
+
+    def word():
+        return "".join(rng.choices(_SYLLABLES, k=rng.randint(1, 3)))
+
+    return [" ".join(word() for _ in range(rng.randint(1, longest))) for _ in range(count)]
+
+
+def write_lines(path, lines):
+    pathlib.Path(path).write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return str(path)
+
+
+def read_lines(path):
+    """Splits on LF alone: real corpora hold U+0085, at which `splitlines` would split."""
+    text = pathlib.Path(path).read_bytes().decode("utf-8-sig")
+    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]
+
+
+def train_sentencepiece(prefix, lines, **options):
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(lines), model_prefix=str(prefix), minloglevel=2, **options
+    )
+    return f"{prefix}.model"

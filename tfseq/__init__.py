@@ -1,0 +1,47 @@
+"""A fast, exact tf.data input pipeline for sequence models."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfseq.errors import CheckpointError, ConfigError, DataError, Error, VocabularyError
+
+if TYPE_CHECKING:
+    from tfseq.batching.dense import padded_batch as padded_batch
+    from tfseq.config import Config as Config
+    from tfseq.consumers import check_ids as check_ids
+    from tfseq.consumers import for_keras as for_keras
+    from tfseq.consumers import restore_order as restore_order
+    from tfseq.features import load_config as load_config
+    from tfseq.own_dataset import batches as batches
+    from tfseq.pipeline import InputFn as InputFn
+    from tfseq.pipeline import make_input_fn as make_input_fn
+    from tfseq.tokenizers import Tokenizer as Tokenizer
+    from tfseq.tokenizers import load_tokenizer as load_tokenizer
+
+# Imported on first use, so that `tfseq --help` does not wait for TensorFlow.
+_MODULE_OF = {
+    "Config": "config",
+    "InputFn": "pipeline",
+    "Tokenizer": "tokenizers",
+    "batches": "own_dataset",
+    "check_ids": "consumers",
+    "for_keras": "consumers",
+    "load_config": "features",
+    "load_tokenizer": "tokenizers",
+    "make_input_fn": "pipeline",
+    "padded_batch": "batching.dense",
+    "restore_order": "consumers",
+}
+
+__all__ = ["CheckpointError", "ConfigError", "DataError", "Error", "VocabularyError"]
+__all__ += list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'tfseq' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tfseq.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

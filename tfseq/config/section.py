@@ -1,0 +1,66 @@
+"""What every part of a config shares: no unknown keys, and paths relative to the file."""
+
+import os
+from typing import Annotated, Any
+
+import pydantic
+
+from tfseq.errors import suggest
+
+
+def _absolute(path: str, info: pydantic.ValidationInfo) -> str:
+    if "://" in path:
+        return path
+    folder = (info.context or {}).get("folder", "")
+    joined = os.path.join(folder, os.path.expanduser(path))
+    return joined if "://" in joined else os.path.abspath(joined)
+
+
+def _as_string(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"found {str(value).lower()}, but a number is needed")
+    return value
+
+
+Path = Annotated[
+    str,
+    pydantic.Field(min_length=1),
+    pydantic.BeforeValidator(_as_string),
+    pydantic.AfterValidator(_absolute),
+]
+Paths = Annotated[
+    tuple[Path, ...], pydantic.Field(min_length=1), pydantic.BeforeValidator(_as_list)
+]
+# Lengths and budgets are int32 in the graph.
+Count = Annotated[int, pydantic.Field(gt=0, lt=2**31), pydantic.BeforeValidator(_not_boolean)]
+Natural = Annotated[int, pydantic.Field(ge=0, lt=2**31), pydantic.BeforeValidator(_not_boolean)]
+
+
+class Section(pydantic.BaseModel):
+    """An immutable group of settings. Validators raise ValueError; loading adds the place."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise UnknownKey(key, suggest(str(key), cls.model_fields))
+        return given
+
+
+class UnknownKey(ValueError):
+    """Carries the key, so that the message can point at its line."""
+
+    def __init__(self, key: object, advice: str) -> None:
+        super().__init__(f"unknown key {key!r}. {advice}")
+        self.key = key

@@ -1,0 +1,33 @@
+"""The faults that a user can fix. Each message gives the place, the value found and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Base of every fault in a config, a file or an argument."""
+
+
+class ConfigError(Error):
+    """A setting or an argument is unknown, out of range or at odds with another."""
+
+
+class DataError(Error):
+    """A corpus cannot be read, or holds what the config does not allow."""
+
+
+class VocabularyError(Error):
+    """A vocabulary or a tokenizer model cannot be used."""
+
+
+class CheckpointError(Error):
+    """A checkpoint or a position is missing, or belongs to another run."""
+
+
+def suggest(found: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, or all of them when none is near."""
+    names = list(known)
+    nearest = difflib.get_close_matches(found, names, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(names)}."
