@@ -1,9 +1,17 @@
 """What every tokenizer offers. All methods are pure graph ops, and can be exported."""
 
 import abc
+import hashlib
+import json
 from typing import Any
 
 import tensorflow as tf
+
+from tfseq.errors import ConfigError
+
+Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
+
+_BLANK = r"[\t-\r\x{85}\p{Z}]*"
 
 
 class Tokenizer(tf.Module, abc.ABC):
@@ -13,25 +21,76 @@ class Tokenizer(tf.Module, abc.ABC):
     """
 
     vocab_size: int
-    pad_id: int
     bos_id: int | None
     eos_id: int | None
     unk_id: int | None
     # Changes whenever any text would get other ids; independent of paths and line endings.
     fingerprint: str
+    # None when the vocabulary has no token for padding.
+    _own_pad_id: int | None
 
-    @abc.abstractmethod
+    @property
+    def pad_id(self) -> int:
+        return self._own_pad_id or 0
+
     def tokenize(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to pieces `[n, None]`."""
+        return self._tokenize(as_texts(texts))
 
-    @abc.abstractmethod
-    def detokenize(self, pieces: Any) -> tf.Tensor:
-        """Pieces `[n, None]` to strings `[n]`."""
-
-    @abc.abstractmethod
     def encode(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to int32 ids `[n, None]`, without BOS or EOS."""
+        return self._encode(as_texts(texts))
+
+    def encode_with_offsets(self, texts: Any) -> Offsets:
+        """The ids of `encode`, with each one's start and exclusive end in its text's characters."""
+        return self._encode_with_offsets(as_texts(texts))
+
+    def detokenize(self, pieces: Any) -> tf.Tensor:
+        """Pieces `[n, None]` to strings `[n]`."""
+        rows = _as_rows(pieces, tf.string)
+        return self._detokenize(tf.ragged.boolean_mask(rows, tf.not_equal(rows, "")))
+
+    def decode(self, ids: Any) -> tf.Tensor:
+        """Ragged or dense ids `[n, None]` to strings `[n]`, leaving out BOS, EOS and padding.
+
+        Where `pad_id` also stands for a token, it is padding only at the end of a dense row.
+        """
+        rows = _as_rows(ids, tf.int32, padding=self.pad_id)
+        silent = [id_ for id_ in (self._own_pad_id, self.bos_id, self.eos_id) if id_ is not None]
+        spoken = tf.reduce_all(rows.values[:, None] != tf.constant(silent, tf.int32), axis=1)
+        return self._decode(tf.ragged.boolean_mask(rows, rows.with_values(spoken)))
 
     @abc.abstractmethod
-    def decode(self, ids: Any) -> tf.Tensor:
-        """Ragged or dense ids `[n, None]` to strings `[n]`, leaving out BOS, EOS and padding."""
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor: ...
+
+    @abc.abstractmethod
+    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor: ...
+
+    @abc.abstractmethod
+    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor: ...
+
+    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        raise ConfigError(
+            f"{type(self).__name__} gives no offsets. Use a wordpiece or sentencepiece tokenizer."
+        )
+
+
+def as_texts(texts: Any) -> tf.Tensor:
+    """A vector of strings, in which those of whitespace alone are empty."""
+    texts = tf.ensure_shape(tf.convert_to_tensor(texts, tf.string), [None])
+    return tf.where(tf.strings.regex_full_match(texts, _BLANK), "", texts)
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _as_rows(rows: Any, dtype: tf.DType, padding: int | None = None) -> tf.RaggedTensor:
+    if isinstance(rows, list | tuple):
+        rows = tf.ragged.constant(rows, dtype, ragged_rank=1, inner_shape=())
+    elif not isinstance(rows, tf.RaggedTensor):
+        rows = tf.RaggedTensor.from_tensor(tf.cast(rows, dtype), padding=padding)
+    return tf.cast(rows, dtype).with_row_splits_dtype(tf.int64)

@@ -1,0 +1,42 @@
+"""The marks that subword tools leave on pieces: how to spot them, and how to undo them."""
+
+import re
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+SPACER = "▁"
+JOINER = "￭"
+
+_SIGNS = {
+    SPACER: re.compile(SPACER),
+    JOINER: re.compile(JOINER),
+    "@@": re.compile(r"[^\s@]@@ "),
+    "##": re.compile(r"\w ##\w"),
+}
+# Pairs of pattern and replacement, for pieces that were joined by single spaces.
+_UNDOING = {
+    SPACER: ((" ", ""), (f"^(?:{SPACER})+", ""), (SPACER, " ")),
+    JOINER: ((f" ?{JOINER} ?", ""),),
+    "@@": (("@@(?: |$)", ""),),
+    "##": ((" ##", ""),),
+}
+# Real text holds a marker now and then; text in pieces has one on most lines.
+_LEAST_SHARE_OF_LINES = 0.05
+
+
+def looks_like_pieces(lines: Sequence[str]) -> str | None:
+    """The subword marker that these lines still carry, or None when they look like text."""
+    counts = {
+        marker: sum(1 for line in lines if sign.search(line)) for marker, sign in _SIGNS.items()
+    }
+    marker = max(counts, key=counts.__getitem__)
+    return marker if counts[marker] > _LEAST_SHARE_OF_LINES * len(lines) else None
+
+
+def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
+    """Rows of pieces to lines, closing the gaps that `marker` stands for."""
+    lines = tf.strings.reduce_join(pieces, axis=1, separator=" ")
+    for pattern, replacement in _UNDOING[marker] if marker else ():
+        lines = tf.strings.regex_replace(lines, pattern, replacement)
+    return lines
