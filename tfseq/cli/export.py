@@ -1,0 +1,34 @@
+"""Writes a SavedModel that takes raw text, with the tokenizers inside it."""
+
+from absl import flags as absl_flags
+
+from tfseq.cli import trained
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    trained.define_flags(flags, model_dir_required=False)
+    absl_flags.DEFINE_string(
+        "output", None, "The folder to write.", flag_values=flags, required=True
+    )
+    absl_flags.DEFINE_bool(
+        "preprocessing_only",
+        False,
+        "Export the step from text to ids alone. --config will then do without --model_dir.",
+        flag_values=flags,
+    )
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    from tfseq.errors import ConfigError
+    from tfseq.progress import logger
+    from tfseq.training import export, model_dir, tasks
+
+    if not (flags.model_dir or (flags.preprocessing_only and flags.config)):
+        raise ConfigError("Give --model_dir, or --config with --preprocessing_only.")
+    export.check_destination(flags.output)
+    if flags.preprocessing_only:
+        config = model_dir.read_config(flags.model_dir or "", flags.config)
+        export.export_preprocessing(tasks.make_task(config), flags.output)
+    else:
+        export.export_model(trained.load_task(flags), flags.output)
+    logger.info(f"Exported to {flags.output}")

@@ -1,0 +1,65 @@
+"""Trains the reference model of the config's task, or resumes from the last checkpoint.
+
+SIGTERM and Ctrl-C save a checkpoint first.
+"""
+
+from absl import flags as absl_flags
+
+from tfseq.cli import common
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    common.define_config(flags, required=False)
+    common.define_model_dir(flags)
+    absl_flags.DEFINE_integer(
+        "updates", None, "Replaces training.updates.", 1, 2**31 - 1, flag_values=flags
+    )
+    absl_flags.DEFINE_float(
+        "max_minutes", None, "Replaces training.max_minutes.", 0.001, 1e9, flag_values=flags
+    )
+    absl_flags.DEFINE_enum(
+        "strategy",
+        "auto",
+        ["auto", "one_device", "mirrored", "multi_worker"],
+        "Where to train. auto is multi_worker if TF_CONFIG is set, and else all local GPUs.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_integer(
+        "cpu_devices", None, "Mirror over this many logical CPU devices.", 1, flag_values=flags
+    )
+    absl_flags.DEFINE_enum(
+        "mixed_precision",
+        None,
+        ["bfloat16", "float16"],
+        "Compute in this type. The weights stay float32.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_bool(
+        "jit_compile", False, "Compile with XLA. Needs batching.fixed_shapes.", flag_values=flags
+    )
+    absl_flags.DEFINE_bool(
+        "restart_data",
+        False,
+        "If data or batching changed since the checkpoint, keep the weights and read the data "
+        "from its start. For fine-tuning.",
+        flag_values=flags,
+    )
+
+
+def run(flags: absl_flags.FlagValues) -> int:
+    from tfseq.training import loop, model_dir, strategies
+
+    strategy = strategies.make_strategy(flags.strategy, flags.cpu_devices)
+    config = model_dir.read_config(flags.model_dir, flags.config)
+    limits = {key: flags[key].value for key in ("updates", "max_minutes") if flags[key].value}
+    config = config.model_copy(update={"training": config.training.model_copy(update=limits)})
+    trainer = loop.Trainer(
+        config,
+        flags.model_dir,
+        strategy,
+        precision=flags.mixed_precision or "float32",
+        jit_compile=flags.jit_compile,
+        restart_data=flags.restart_data,
+    )
+    signal = trainer.run()
+    return 128 + signal if signal else 0

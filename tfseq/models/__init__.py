@@ -1,0 +1,1 @@
+"""The reference models. They take ids, and know nothing of files."""

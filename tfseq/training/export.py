@@ -1,0 +1,52 @@
+"""SavedModels that take raw text, and need only TensorFlow and tensorflow_text to load."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfseq.errors import ConfigError
+from tfseq.training.files import draft_beside, writing_to
+from tfseq.training.tasks import Task
+
+FORMAT_VERSION = 1
+_OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
+
+def export_model(task: Task, folder: str) -> None:
+    module = tf.Module()
+    # Keras layers are left out: with them, the loader that servers use finds no variables.
+    module.weights = list(task.model.named_weights().values())
+    _save(module, task, {"serving_default": task.serving_function()}, folder)
+
+
+def export_preprocessing(task: Task, folder: str) -> None:
+    functions = task.preprocessing_functions()
+    default = next(iter(functions.values()))
+    _save(tf.Module(), task, {"serving_default": default, **functions}, folder)
+
+
+def check_destination(folder: str) -> None:
+    """Only an empty folder or an earlier export may be replaced."""
+    if tf.io.gfile.isdir(folder):
+        entries = {name.rstrip("/") for name in tf.io.gfile.listdir(folder)}
+        if not entries or ("saved_model.pb" in entries and entries <= _OWN_ENTRIES):
+            return
+    if tf.io.gfile.exists(folder):
+        raise ConfigError(
+            f"{folder} exists, and holds something other than a SavedModel. Export to a new folder."
+        )
+
+
+def _save(module: tf.Module, task: Task, signatures: dict[str, Callable], folder: str) -> None:
+    check_destination(folder)
+    module.encoders = list(task.encoders.values())
+    module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
+    module.__call__ = signatures["serving_default"]
+    folder, draft = draft_beside(folder)
+    # The hand-written gradients serve training only.
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    with writing_to(folder):
+        tf.saved_model.save(module, draft, signatures, options)
+        if tf.io.gfile.exists(folder):
+            tf.io.gfile.rmtree(folder)
+        tf.io.gfile.rename(draft, folder)

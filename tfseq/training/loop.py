@@ -1,0 +1,194 @@
+"""The training loop: start or resume, update, save, evaluate, stop."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+import tfseq
+from tfseq.config import Config
+from tfseq.errors import CheckpointError, ConfigError, Error
+from tfseq.progress import logger
+from tfseq.training import checkpoints, schedule, strategies
+from tfseq.training.model_dir import check_same_model, initial_state, save_config
+from tfseq.training.monitor import Monitor
+from tfseq.training.tasks import make_task
+from tfseq.training.updater import Outcome, Updater
+
+_DATA_CHANGES = {"corpus": "training data", "plan": "seed, batching or length limits"}
+_UPDATES_BETWEEN_SCALE_RISES = 1000
+
+
+class Trainer:
+    """Creating one checks config, data and checkpoint. Nothing is written before `run`."""
+
+    def __init__(
+        self,
+        config: Config,
+        model_dir: str,
+        strategy: tf.distribute.Strategy | None = None,
+        *,
+        precision: str = "float32",
+        jit_compile: bool = False,
+        restart_data: bool = False,
+    ) -> None:
+        if jit_compile and not config.batching_for("train").fixed_shapes:
+            raise ConfigError(
+                "--jit_compile compiles once for each shape of batch, and this config allows "
+                "thousands. Add `fixed_shapes: 8` to its batching."
+            )
+        self._config, self._model_dir = config, model_dir
+        self._strategy = strategy = strategy or tf.distribute.get_strategy()
+        self._is_chief = strategies.is_chief(strategy)
+        self._scales_loss = precision == "float16"
+        with strategy.scope():
+            self.task = make_task(config, "train", precision)
+        self._eval_input = tfseq.make_input_fn(config, "eval") if config.data.eval else None
+        if self._eval_input:
+            self.task.check_eval(self._eval_input)
+
+        latest = checkpoints.complete(model_dir)[-1:]
+        self._choose_start(latest[0] if latest else None, restart_data)
+        self._dataset = strategy.distribute_datasets_from_function(self.input_fn)
+        with strategy.scope():
+            self.updater = Updater(self.task, strategy, self._dataset.element_spec, jit_compile)
+        if latest:
+            checkpoints.restore(latest, self.updater.variables)
+
+    def run(self) -> signal.Signals | None:
+        """Trains up to the config's limits. Returns the signal that stopped it earlier, if any."""
+        state, training = self.state, self._config.training
+        if self._is_done():
+            logger.info(
+                f"{self._model_dir} has finished, after {state.update:,} updates and "
+                f"{state.seconds / 60:.1f} minutes. To go on, raise training.updates or max_minutes."
+            )
+            return None
+        self._announce()
+        if self._is_chief:
+            save_config(self._model_dir, self._config)
+        monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
+        with contextlib.closing(monitor), _deferred_signals() as received:
+            interrupted = self._train(monitor, received)
+        # A worker that left now would look to the others like a failure.
+        strategies.gather(self._strategy, state.update)
+        if not interrupted:
+            return None
+        logger.info(f"Stopped after update {state.update:,}. Run the same command to resume.")
+        return received[0] if received else signal.SIGTERM
+
+    def _choose_start(self, folder: str | None, restart_data: bool) -> None:
+        """Sets `state` and `input_fn`, from the checkpoint if there is one."""
+        self.input_fn = tfseq.make_input_fn(self._config, "train")
+        self.state = initial_state(self.task)
+        data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
+        if folder:
+            wanted, self.state = self.state, checkpoints.read_state(folder)
+            check_same_model(folder, self.state, wanted)
+            changed = [_DATA_CHANGES[key] for key in data if data[key] != self.state.data.get(key)]
+            if changed and not restart_data:
+                raise CheckpointError(
+                    f"The {' and the '.join(changed)} changed since {folder} was written, so its "
+                    "place in the data is void. Undo the change, or pass --restart_data to keep "
+                    "the weights and read the data from its start."
+                )
+            if not changed:
+                start = self.state.position
+                self.input_fn = tfseq.make_input_fn(self._config, "train", start=start)
+        self.state.data = data
+        updates = strategies.gather(self._strategy, self.state.update)
+        if len(set(updates)) > 1:
+            raise CheckpointError(
+                f"The workers would resume after different updates: {updates}. Give them all "
+                "the same --model_dir, on a file system that they share."
+            )
+
+    def _announce(self) -> None:
+        weights = sum(
+            each.shape.num_elements() for each in self.task.model.named_weights().values()
+        )
+        start = f", resuming after update {self.state.update:,}" if self.state.update else ""
+        devices = self._strategy.num_replicas_in_sync
+        logger.info(f"Training {weights:,} weights on {devices} device{'s' * (devices > 1)}{start}")
+
+    def _is_done(self) -> bool:
+        return (
+            schedule.share_done(self._config.training, self.state.update, self.state.seconds) >= 1
+        )
+
+    def _train(self, monitor: Monitor, received: list[signal.Signals]) -> bool:
+        """Returns whether a signal, to any worker, ended it."""
+        state, training = self.state, self._config.training
+        batches, origin = iter(self._dataset), time.monotonic() - state.seconds
+        while True:
+            began = time.monotonic()
+            rate = schedule.learning_rate(training, state.update, state.seconds)
+            scale = state.loss_scale if self._scales_loss else 1.0
+            waited = self._accumulate(batches, scale)
+            seconds = time.monotonic() - origin
+            outcome = self.updater.apply(state.update + 1, rate, scale, seconds, bool(received))
+            state.update, state.seconds = state.update + 1, outcome.seconds
+            self._watch_overflow(outcome)
+            monitor.record(outcome, began, waited)
+
+            done = self._is_done()
+            last = done or bool(outcome.interrupted)
+            if last or state.update % training.log_every == 0:
+                monitor.report_training(state.update, rate)
+            if self._is_chief and (last or state.update % training.checkpoint_every == 0):
+                variables, keep = self.updater.variables, training.keep_checkpoints
+                checkpoints.save(self._model_dir, state, variables, keep)
+            due = done or (training.eval_every and state.update % training.eval_every == 0)
+            if self._is_chief and self._eval_input and due and not outcome.interrupted:
+                monitor.report_evaluation(
+                    state.update, self.task.evaluate(self._eval_input).metrics
+                )
+            if last:
+                return not done
+
+    def _accumulate(self, batches: Iterator[dict], loss_scale: float) -> float:
+        """Takes the steps of one update. Returns the seconds spent waiting for their batches."""
+        waited, local = 0.0, self._strategy.experimental_local_results
+        while True:
+            began = time.monotonic()
+            batch = next(batches)
+            waited += time.monotonic() - began
+            self.updater.step(batch, self.state.update, loss_scale)
+            if local(batch["ends_update"])[0]:
+                self.state.position = local(batch["position"])[0].numpy().tolist()
+                return waited
+
+    def _watch_overflow(self, outcome: Outcome) -> None:
+        state = self.state
+        if math.isfinite(outcome.gradient_norm):
+            if self._scales_loss and state.update % _UPDATES_BETWEEN_SCALE_RISES == 0:
+                state.loss_scale *= 2
+        elif self._scales_loss and math.isfinite(outcome.loss_total):
+            state.loss_scale /= 2
+            logger.info(f"update {state.update:,} overflowed float16, and was skipped")
+        else:
+            raise Error(
+                f"Training diverged: the gradient of update {state.update:,} is not finite. No "
+                "checkpoint holds it. Lower training.learning_rate or lengthen the warm-up."
+            )
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[signal.Signals]]:
+    """Collects SIGINT and SIGTERM. A second Ctrl-C is not deferred."""
+    received: list[signal.Signals] = []
+
+    def defer(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(signal.Signals(number))
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, defer))
+        yield received

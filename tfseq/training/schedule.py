@@ -1,0 +1,18 @@
+"""How far a run is, and its learning rate there."""
+
+from tfseq.config.training import Training
+
+
+def share_done(training: Training, updates: int, seconds: float) -> float:
+    """From 0 to 1, by whichever limit is nearer."""
+    by_time = seconds / (60 * training.max_minutes) if training.max_minutes else 0.0
+    return min(max(updates / training.updates, by_time), 1.0)
+
+
+def learning_rate(training: Training, updates: int, seconds: float) -> float:
+    """The rate of the next update, after so many updates and seconds."""
+    warmed = (updates + 1) / max(training.warmup_updates, 1)
+    factor = min(warmed, warmed**-0.5 if training.schedule == "inverse_sqrt" else 1.0)
+    if training.cooldown:
+        factor *= min((1 - share_done(training, updates, seconds)) / training.cooldown, 1.0)
+    return training.learning_rate * factor

@@ -1,0 +1,51 @@
+"""Which devices train, and which process writes."""
+
+import os
+
+import tensorflow as tf
+
+from tfseq.errors import ConfigError
+
+
+def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.distribute.Strategy:
+    """Must be called before any other use of TensorFlow, which fixes the devices."""
+    if name == "auto":
+        several = cpu_devices or len(tf.config.list_physical_devices("GPU")) > 1
+        local = "mirrored" if several else "one_device"
+        name = "multi_worker" if os.environ.get("TF_CONFIG") else local
+    if cpu_devices and name != "mirrored":
+        raise ConfigError(f"--cpu_devices needs --strategy mirrored, but the strategy is {name}.")
+    if name == "one_device":
+        return tf.distribute.get_strategy()
+    if name == "multi_worker":
+        return _multi_worker()
+    if cpu_devices:
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0],
+            [tf.config.LogicalDeviceConfiguration()] * cpu_devices,
+        )
+    gpus = [] if cpu_devices else tf.config.list_logical_devices("GPU")
+    return tf.distribute.MirroredStrategy(gpus or tf.config.list_logical_devices("CPU"))
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    return strategy.cluster_resolver is None or strategy.extended.should_checkpoint
+
+
+def gather(strategy: tf.distribute.Strategy, value: int) -> list[int]:
+    """Each replica's value. It returns when every worker has called it."""
+    values = strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value]))
+    return strategy.gather(values, axis=0).numpy().tolist()
+
+
+def _multi_worker() -> tf.distribute.Strategy:
+    try:
+        resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+        if not resolver.cluster_spec():
+            raise ValueError("it names no cluster")
+        return tf.distribute.MultiWorkerMirroredStrategy(resolver)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ConfigError(
+            f"TF_CONFIG is {os.environ.get('TF_CONFIG')!r}: {error}. Set it to JSON such as "
+            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
+        ) from None

@@ -1,0 +1,178 @@
+"""Translation: the Transformer's loss, its beam search, and BLEU."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sacrebleu
+import tensorflow as tf
+
+import tfseq
+from tfseq.config import Config
+from tfseq.errors import ConfigError
+from tfseq.features import SequenceEncoder
+from tfseq.models import ops
+from tfseq.models.layers import Layout
+from tfseq.models.search import beam_search
+from tfseq.models.transformer import Source, Transformer
+from tfseq.progress import logger, progress
+from tfseq.tokenizers import Tokenizer, looks_like_pieces
+from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
+
+_EXTRA_LENGTH = 10
+_TEXT = tf.TensorSpec([None], tf.string, "text")
+_IDS_AND_LENGTHS = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
+
+
+class Translation(Task):
+    ids_key = "target_ids"
+    model: Transformer
+
+    def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
+        super().__init__(config, encoders, precision)
+        source, target = (self._tokenizer(name) for name in ("source", "target"))
+        if not config.features["target"].eos or target.eos_id is None:
+            raise ConfigError(
+                "features.target has no EOS, so the model could not learn where a translation "
+                "ends. Add `eos: true` to it."
+            )
+        self._eos_id = target.eos_id
+        self._start_id = target.eos_id if target.bos_id is None else target.bos_id
+        source_rows = None if source.fingerprint == target.fingerprint else source.vocab_size
+        self.model = Transformer(
+            config.model, source_rows, target.vocab_size, config.seed, precision
+        )
+        self._translate = tf.function(self._translate_ids, _IDS_AND_LENGTHS, autograph=False)
+
+    def loss(self, batch: Batch, noise: ops.Noise) -> Loss:
+        return self._loss(batch, noise, self.config.training.label_smoothing)
+
+    def real_tokens(self, batch: Batch) -> tf.Tensor:
+        return tf.reduce_sum(batch["target_length"])
+
+    def check_eval(self, input_fn: "tfseq.InputFn") -> None:
+        _require(input_fn, "eval", "source", "target")
+
+    def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
+        self.check_eval(input_fn)
+        lines, references = list(self.predict(input_fn)), list(input_fn.values("target"))
+        _warn_about_pieces(lines)
+        bleu = sacrebleu.BLEU(tokenize=self.config.decoding.bleu_tokenize, force=True)
+        total, count = tf.reduce_sum([self._eval_loss(batch) for batch in input_fn()], 0)
+        metrics = {"bleu": bleu.corpus_score(lines, [references]).score, "loss": total / count}
+        return Evaluation({name: float(value) for name, value in metrics.items()}, lines)
+
+    def predict(self, input_fn: "tfseq.InputFn") -> Iterator[str]:
+        _require(input_fn, "infer", "source")
+
+        def translated() -> Iterator[tuple[Batch, Any]]:
+            with progress("Translating", unit="lines") as advance:
+                for batch in input_fn():
+                    lines = self._translate(batch["source_ids"], batch["source_length"]).numpy()
+                    advance(len(lines))
+                    yield batch, lines
+
+        return (line.decode() for line in tfseq.restore_order(translated()))
+
+    def corpus_at(self, path: str, reference: str | None = None) -> dict[str, Any]:
+        return {"files": {"source": path} | ({"target": reference} if reference else {})}
+
+    def serving_function(self) -> Callable:
+        def translate(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"translation": self._translate_ids(**self._preprocess("source", text))}
+
+        return tf.function(translate, [_TEXT], autograph=False)
+
+    def preprocessing_functions(self) -> dict[str, Callable]:
+        def function_for(name: str) -> Callable:
+            return tf.function(lambda text: self._preprocess(name, text), [_TEXT], autograph=False)
+
+        return {name: function_for(name) for name in ("source", "target")}
+
+    def _tokenizer(self, name: str) -> Tokenizer:
+        tokenizer = self.encoders[name].tokenizer
+        assert tokenizer is not None, "the config allows a task only text features"
+        return tokenizer
+
+    def _preprocess(self, name: str, text: tf.Tensor) -> dict[str, tf.Tensor]:
+        ids = self.encoders[name](text)
+        lengths = tf.cast(ids.row_lengths(), tf.int32)
+        width = tf.reduce_max(tf.concat([lengths, [self.config.features[name].pad_to or 1]], 0))
+        padded = ids.to_tensor(self.encoders[name].pad_id, tf.stack([tf.size(lengths), width]))
+        return {"ids": tf.ensure_shape(padded, [None, None]), "length": lengths}
+
+    def _encode(self, ids: tf.Tensor, layout: Layout, noise: ops.Noise = ops.no_noise) -> Source:
+        # An empty row attends to its first pad, or it would average over its batch's width.
+        first = tf.one_hot(0, tf.shape(ids)[1], dtype=tf.int32)
+        layout = layout._replace(segments=tf.maximum(layout.segments, first))
+        return self.model.encode(ids, layout, noise)
+
+    @functools.cached_property
+    def _eval_loss(self) -> Callable[[Batch], tf.Tensor]:
+        def sums(batch: Batch) -> tf.Tensor:
+            return tf.stack(self._loss(batch, ops.no_noise, smoothing=0.0))
+
+        return tf.function(sums, autograph=False, reduce_retracing=True)
+
+    def _loss(self, batch: Batch, noise: ops.Noise, smoothing: float) -> Loss:
+        source = self._encode(batch["source_ids"], _layout(batch, "source"), noise)
+        labels, layout = batch["target_ids"], _layout(batch, "target")
+        # A BOS in the data is what the decoder starts from anyway: it is neither seen nor scored.
+        bos = int(self.config.features["target"].bos)
+        positions = layout.positions - bos
+        segments = tf.where(positions >= 0, layout.segments, 0)
+        inputs = tf.where(positions > 0, tf.roll(labels, 1, 1), self._start_id)
+        states = self.model(source, inputs, Layout(segments, positions), noise)
+
+        by_segment = tf.pad(
+            tf.reshape(batch["weight"], [tf.shape(labels)[0], -1]), [[0, 0], [1, 0]]
+        )
+        weights = tf.reshape(tf.gather(by_segment, segments, batch_dims=1), [-1])
+        labels, real = tf.reshape(labels, [-1]), tf.reshape(segments > 0, [-1])
+        if not self.config.batching_for("train").fixed_shapes:
+            places = tf.where(real)[:, 0]
+            states, labels, weights = (tf.gather(x, places) for x in (states, labels, weights))
+        table = tf.convert_to_tensor(self.model.embedding.table.value)
+        losses = ops.cross_entropy(tf.identity(states), table, labels, smoothing)
+        return Loss(tf.reduce_sum(losses * weights), tf.reduce_sum(tf.cast(real, tf.float32)))
+
+    def _translate_ids(self, ids: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+        decoding, target = self.config.decoding, self.encoders["target"]
+        limits = tf.cast(tf.cast(length, tf.float32) * decoding.max_length_ratio, tf.int32)
+        limits += _EXTRA_LENGTH
+        if target.room is not None:
+            limits = tf.minimum(limits, target.room + 1)
+        blank = length <= self.encoders["source"].marks
+        found = beam_search(
+            self.model.step,
+            self._encode(ids, Layout.padded(ids, length)),
+            self.model.empty_past(tf.size(length) * decoding.beam_size),
+            tf.where(blank, 1, limits),
+            start_id=self._start_id,
+            eos_id=self._eos_id,
+            beam_size=decoding.beam_size,
+            length_penalty=decoding.length_penalty,
+        )
+        # Byte fallback can spell a line break, which would misalign every later line.
+        lines = tf.strings.regex_replace(self._tokenizer("target").decode(found), "[\r\n]", " ")
+        return tf.where(blank, "", lines)
+
+
+def _layout(batch: Batch, name: str) -> Layout:
+    if f"{name}_segment_ids" in batch:
+        return Layout(batch[f"{name}_segment_ids"], batch[f"{name}_positions"])
+    return Layout.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
+
+
+def _require(input_fn: "tfseq.InputFn", mode: str, *names: str) -> None:
+    for name in names:
+        if f"{name}_ids" not in input_fn().element_spec:
+            raise ConfigError(f"data.{mode} has no {name}. Give it a file or a column.")
+
+
+def _warn_about_pieces(lines: list[str]) -> None:
+    if marker := looks_like_pieces(lines):
+        logger.warning(
+            f"The text to be scored holds subword pieces, marked with {marker!r}, which inflates "
+            f"BLEU. Use raw references, and `undo: '{marker}'` in a whitespace tokenizer."
+        )
