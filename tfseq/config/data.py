@@ -1,5 +1,6 @@
 """Where a split's examples are, and how its files are read."""
 
+import os
 from typing import Literal, Self
 
 import pydantic
@@ -9,16 +10,34 @@ from tfseq.config.section import Count, Natural, Path, Paths, Section
 
 Mode = Literal["train", "eval", "infer"]
 
+_FORMAT_OF_SUFFIX = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "squad",
+}
+# The keys that only some formats have.
+_FORMATS_OF_KEY = {
+    "format": ("tsv", "csv", "jsonl", "squad"),
+    "columns": ("tsv", "csv", "jsonl"),
+    "header": ("tsv", "csv"),
+    "delimiter": ("tsv", "csv"),
+    "quoting": ("tsv", "csv"),
+    "side_file": ("squad",),
+}
+
 
 class Corpus(Section):
     """Line-aligned `files`, or tables at `path`. Each takes a path, a glob or a list of them."""
 
-    files: dict[str, Paths] | None = None
+    files: dict[str, Paths] | None = pydantic.Field(None, min_length=1)
     path: Paths | None = None
     format: Literal["tsv", "csv", "jsonl", "squad"] | None = None
-    columns: dict[str, Natural | str] | None = None
+    columns: dict[str, Natural | str] | None = pydantic.Field(None, min_length=1)
     header: bool | None = None
-    delimiter: str | None = None
+    delimiter: str | None = pydantic.Field(None, min_length=1)
     quoting: Literal["none", "csv"] | None = None
     encoding: str = "utf-8"
     max_line_bytes: Count = 2**20
@@ -30,6 +49,64 @@ class Corpus(Section):
         if (self.files is None) == (self.path is None):
             raise ValueError("give either `files` (one per feature) or `path` (a table).")
         return self
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"there is no text encoding {encoding!r}. Use a name that Python knows, such as "
+                "utf-8, utf-16 or cp1252."
+            ) from None
+        return encoding
+
+    @pydantic.field_validator("delimiter")
+    @classmethod
+    def _usable_delimiter(cls, delimiter: str | None) -> str | None:
+        if delimiter and set(delimiter) & set('"\r\n'):
+            raise ValueError(f"found {delimiter!r}, but quotes and line ends cannot part fields.")
+        # YAML leaves the backslash alone, except between double quotes.
+        return "\t" if delimiter in ("\\t", "tab") else delimiter
+
+    @pydantic.model_validator(mode="after")
+    def _keys_suit_the_format(self) -> Self:
+        found = self.table_format
+        for key, formats in _FORMATS_OF_KEY.items():
+            if getattr(self, key) is not None and found not in formats:
+                what = f"format {found}" if found else "line-aligned `files`"
+                raise ValueError(f"{key} does not apply to {what}. Remove it.")
+        if self.header is False and self.names_columns:
+            raise ValueError("columns has names, but header is false. Number them from 0.")
+        if self.is_quoted and len(self.delimiter or ",") > 1:
+            raise ValueError(
+                f"delimiter is {self.delimiter!r}, but CSV quoting needs a single character. "
+                "Set `quoting: none`."
+            )
+        return self
+
+    @property
+    def table_format(self) -> str | None:
+        """The format as given or as the suffixes tell it. None for line-aligned `files`."""
+        if self.path is None or self.format:
+            return self.format if self.path else None
+        suffixes = (os.path.splitext(path.lower().removesuffix(".gz"))[1] for path in self.path)
+        formats = {_FORMAT_OF_SUFFIX.get(suffix) for suffix in suffixes}
+        if len(formats) > 1 or None in formats:
+            raise ValueError(
+                f"the suffix of {', '.join(self.path)} tells no one format. Set `format` to tsv, "
+                "csv, jsonl or squad or, for plain lines, use `files: {feature: path}`."
+            )
+        return formats.pop()
+
+    @property
+    def is_quoted(self) -> bool:
+        return self.quoting == "csv" if self.quoting else self.table_format == "csv"
+
+    @property
+    def names_columns(self) -> bool:
+        return any(isinstance(column, str) for column in (self.columns or {}).values())
 
     @property
     def named_features(self) -> list[str] | None:

@@ -1,0 +1,201 @@
+"""The store's format: a TFRecord file with one tf.train.Example for each block of examples.
+
+A column is flattened into its values and, if nested, the lengths of the lists at each depth.
+Texts are a list of byte strings. Numbers and lengths are one string of little-endian bytes.
+"""
+
+import collections
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfseq.corpus.records import Column
+
+# Raise this when the same files would give other bytes: a new layout, or a reader's new rule.
+FORMAT_VERSION = 1
+BLOCK_EXAMPLES = 256
+BLOCK_BYTES = 2**20
+
+INDEX = Column("index", "int64")
+MALFORMED = Column("malformed", "bool")
+SHARD = Column("tfseq:shard", "int32")
+LINE = Column("tfseq:line", "int64")
+FAULT = Column("tfseq:fault", "text")
+BOOKKEEPING = (INDEX, MALFORMED, SHARD, LINE, FAULT)
+
+_RECORD_FRAME_BYTES = 16
+
+# Examples by column. A column of single numbers may be an array; any other is a list.
+Rows = dict[str, Any]
+
+
+class BlockWriter:
+    """Cuts examples into blocks. Where it cuts, and the fingerprint, depend on the values alone."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = list(columns)
+        self.offsets = [0]
+        self.block_sizes: list[int] = []
+        self.value_bytes = 0
+        self._hashes: dict[str, Any] = collections.defaultdict(hashlib.sha256)
+
+    def write(self, path: str, batches: Iterable[Rows]) -> None:
+        with tf.io.TFRecordWriter(path) as file:
+            for block in self._blocks(batches):
+                record = self._encode(block)
+                file.write(record)
+                self.offsets.append(self.offsets[-1] + len(record) + _RECORD_FRAME_BYTES)
+                self.block_sizes.append(len(block[INDEX.name]))
+
+    @property
+    def fingerprint(self) -> str:
+        whole = hashlib.sha256()
+        for column in sorted([*self.columns, MALFORMED]):
+            whole.update(f"{column.name} {column.kind} {column.rank}\n".encode())
+            for key in (*_keys(column), f"bytes/{column.name}"):
+                whole.update(self._hashes[key].digest())
+        return whole.hexdigest()
+
+    def _blocks(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        rest: Rows = {}
+        for batch in batches:
+            rows = {name: _joined(rest[name], batch[name]) for name in batch} if rest else batch
+            ends = np.cumsum(example_bytes(rows, self.columns))
+            start, passed = 0, 0
+            while True:
+                full = int(ends.searchsorted(passed + BLOCK_BYTES)) + 1
+                end = min(start + BLOCK_EXAMPLES, full)
+                if end > len(ends):
+                    break
+                yield {name: values[start:end] for name, values in rows.items()}
+                start, passed = end, ends[end - 1]
+            rest = {name: values[start:] for name, values in rows.items()}
+        if rest and len(rest[INDEX.name]):
+            yield rest
+
+    def _encode(self, block: Rows) -> bytes:
+        example = tf.train.Example()
+        fields = example.features.feature
+        for place, column in enumerate((*self.columns, *BOOKKEEPING)):
+            if column is FAULT and not np.any(block[MALFORMED.name]):
+                continue
+            parts = _flatten(column, block[column.name])
+            for key, strings in parts.items():
+                fields[key].bytes_list.value.extend(strings)
+            if place < len(self.columns):
+                # A reader that infers the rank knows it only once it has met some ids.
+                self.columns[place] = column._replace(rank=max(column.rank, len(parts) - 1))
+            if place < len(self.columns) or column is MALFORMED:
+                self._hash(column, parts)
+        return example.SerializeToString(deterministic=True)
+
+    def _hash(self, column: Column, parts: Mapping[str, list[bytes]]) -> None:
+        for key, strings in parts.items():
+            joined = b"".join(strings)
+            self._hashes[key].update(joined)
+        if column.kind == "text":
+            self._hashes[f"bytes/{column.name}"].update(_lengths(strings).tobytes())
+        if column.kind == "text" or column.rank:
+            self.value_bytes += len(joined)
+
+
+def example_bytes(rows: Rows, columns: Sequence[Column]) -> np.ndarray:
+    sizes = np.zeros(len(rows[INDEX.name]), np.int64)
+    for name, kind, rank in columns:
+        if rank:
+            sizes += np.fromiter(map(_nested_bytes, rows[name]), np.int64)
+        elif kind == "text":
+            sizes += _lengths(rows[name])
+    return sizes
+
+
+def _nested_bytes(values: list[Any]) -> int:
+    if values and isinstance(values[0], list | bytes):
+        measure: Any = _nested_bytes if isinstance(values[0], list) else len
+        return 4 * len(values) + sum(map(measure, values))
+    return 4 * len(values)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    return first + second if isinstance(first, list) else np.concatenate([first, second])
+
+
+def _lengths(values: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(map(len, values), "<i4", len(values))
+
+
+def _keys(column: Column) -> list[str]:
+    """The outermost lengths first, the values last."""
+    return [*(f"{depth}/{column.name}" for depth in range(column.rank)), f"values/{column.name}"]
+
+
+def _dtype(column: Column) -> np.dtype:
+    return np.dtype(column.kind).newbyteorder("<")
+
+
+def _flatten(column: Column, values: Any) -> dict[str, list[bytes]]:
+    parts: list[list[bytes]] = []
+    while len(values) and isinstance(values[0], list):
+        parts.append([_lengths(values).tobytes()])
+        values = list(itertools.chain.from_iterable(values))
+    flat = values if column.kind == "text" else [np.asarray(values, _dtype(column)).tobytes()]
+    return dict(zip(_keys(column._replace(rank=len(parts))), [*parts, flat], strict=True))
+
+
+def decode_block(record: bytes, columns: Iterable[Column]) -> dict[str, list[Any]]:
+    """A block's columns as plain lists, with texts as UTF-8."""
+    fields = tf.train.Example.FromString(record).features.feature
+
+    def array(key: str, dtype: Any) -> list[Any]:
+        return np.frombuffer(b"".join(fields[key].bytes_list.value), dtype).tolist()
+
+    block = {}
+    for column in columns:
+        *depths, key = _keys(column)
+        is_text = column.kind == "text"
+        values = list(fields[key].bytes_list.value) if is_text else array(key, _dtype(column))
+        for depth in reversed(depths):
+            splits = itertools.accumulate(array(depth, "<i4"), initial=0)
+            values = [values[start:end] for start, end in itertools.pairwise(splits)]
+        if column is FAULT and not values:
+            values = [b""] * len(array(_keys(MALFORMED)[0], bool))
+        block[column.name] = values
+    return block
+
+
+def read_blocks(path: str, offsets: tf.Tensor) -> tf.Tensor:
+    """The records that start at these bytes, and an empty one, since no batch can be empty."""
+
+    def record_at(offset: tf.Tensor) -> tf.data.Dataset:
+        # The public TFRecordDataset has no offsets. A buffer would only read past the block.
+        records = tf.raw_ops.TFRecordDatasetV2(
+            filenames=path, compression_type="", buffer_size=0, byte_offsets=offset
+        )
+        return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string)).take(1)
+
+    records = tf.data.Dataset.from_tensor_slices(offsets).flat_map(record_at)
+    records = records.concatenate(tf.data.Dataset.from_tensors(b""))
+    return records.batch(tf.size(offsets, tf.int64) + 1, drop_remainder=True).get_single_element()
+
+
+def parse_blocks(records: tf.Tensor, columns: Sequence[Column]) -> dict[str, Any]:
+    """The blocks' examples, one after another, as a tensor or a ragged tensor for each column."""
+    spec = {key: tf.io.RaggedFeature(tf.string) for column in columns for key in _keys(column)}
+    fields = {key: each.values for key, each in tf.io.parse_example(records, spec).items()}
+
+    def array(key: str, dtype: Any) -> tf.Tensor:
+        return tf.io.decode_raw(tf.strings.reduce_join(fields[key], axis=0), dtype)
+
+    examples = {}
+    for column in columns:
+        *depths, key = _keys(column)
+        values = fields[key] if column.kind == "text" else array(key, tf.as_dtype(column.kind))
+        lengths = [tf.cast(array(depth, tf.int32), tf.int64) for depth in depths]
+        examples[column.name] = tf.RaggedTensor.from_nested_row_lengths(
+            values, lengths, validate=False
+        )
+    return examples

@@ -1,0 +1,209 @@
+"""The block store: a corpus's checked, raw examples, in blocks that a graph can seek."""
+
+import dataclasses
+import functools
+import os
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfseq.config import Config, Corpus
+from tfseq.corpus import files
+from tfseq.corpus.blocks import (
+    BOOKKEEPING,
+    FAULT,
+    INDEX,
+    LINE,
+    MALFORMED,
+    SHARD,
+    BlockWriter,
+    Rows,
+    decode_block,
+    parse_blocks,
+    read_blocks,
+)
+from tfseq.corpus.cache import Entry, Manifest, cache_folder
+from tfseq.corpus.readers import read_records
+from tfseq.corpus.records import Chunk, Column, Source
+from tfseq.errors import DataError
+from tfseq.progress import progress
+
+_BLOCKS_AT_ONCE = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Location:
+    """Where an example comes from, and what it holds."""
+
+    file: str  # The first feature's.
+    line: int
+    text: dict[str, Any]
+    files: dict[str, str]
+    fault: str | None = None
+
+    def __str__(self) -> str:
+        brief = reprlib.Repr()
+        brief.maxstring = 120
+        held = ", ".join(f"{name}={brief.repr(value)}" for name, value in self.text.items())
+        return f"{self.file}:{self.line}: {self.fault or held}"
+
+
+class Store:
+    """A cached corpus. Its file stays on disk for as long as this object is referenced."""
+
+    def __init__(self, entry: Entry, manifest: Manifest) -> None:
+        self.entry = entry
+        self.path = str(entry.blocks)
+        self.features: tuple[str, ...] = tuple(manifest["features"])
+        # The features, and whatever else the reader stored.
+        self.columns = tuple(Column(*column) for column in manifest["columns"])
+        self.block_sizes = np.array(manifest["block_sizes"], np.int64)
+        self.examples = int(self.block_sizes.sum())
+        # Ready-made ids count as four bytes each.
+        self.text_bytes: int = manifest["text_bytes"]
+        self.fingerprint: str = manifest["fingerprint"]
+        self._offsets = np.array(manifest["offsets"], np.int64)
+        self._ends = np.cumsum(self.block_sizes)
+        self._shards: list[dict[str, str]] = manifest["shards"]
+        self._last_block: tuple[int, Rows] = (-1, {})
+
+    def read(self, blocks: tf.Tensor) -> dict[str, tf.Tensor | tf.RaggedTensor]:
+        """Graph ops: these blocks' examples in order, by column, with `index` and `malformed`."""
+        records = read_blocks(self.path, tf.gather(self._offsets, blocks))
+        return parse_blocks(records, (*self.columns, INDEX, MALFORMED))
+
+    def values(self, name: str) -> Iterator[Any]:
+        """One column's values in order, as str, int, float or lists, placeholders included."""
+        column = {each.name: each for each in (*self.columns, *BOOKKEEPING)}[name]
+        for rows in self.rows([column]):
+            yield from _decoded(rows[name]) if column.kind == "text" else rows[name]
+
+    def locate(self, index: int) -> Location:
+        index = self._checked_index(index)
+        block = int(self._ends.searchsorted(index, side="right"))
+        number, rows = self._last_block
+        if number != block:
+            rows = next(self.rows((*self.columns, *BOOKKEEPING), [block]))
+            self._last_block = block, rows
+        row = {name: _decoded(values[index - self._ends[block]]) for name, values in rows.items()}
+        paths = {name: self._shards[row[SHARD.name]][name] for name in self.features}
+        text = {name: row[name] for name in self.features}
+        return Location(
+            paths[self.features[0]], row[LINE.name], text, paths, row[FAULT.name] or None
+        )
+
+    def rows(
+        self, columns: Sequence[Column], blocks: Sequence[int] | None = None
+    ) -> Iterator[Rows]:
+        """Blocks, by default all, as plain lists with texts in UTF-8."""
+        offsets = self._offsets if blocks is None else self._offsets[list(blocks)]
+        for start in range(0, len(offsets), _BLOCKS_AT_ONCE):
+            try:
+                records = _read_eagerly(self.path, offsets[start : start + _BLOCKS_AT_ONCE])
+            except tf.errors.OpError:
+                self.entry.discard()
+                raise DataError(
+                    f"The store {self.path} was damaged or deleted while in use. Run again, and "
+                    "it is rebuilt."
+                ) from None
+            yield from (decode_block(record, columns) for record in records[:-1])
+
+    def _checked_index(self, index: int) -> int:
+        if not 0 <= index < self.examples:
+            raise DataError(f"There is no example {index}: the corpus has {self.examples:,}.")
+        return int(index)
+
+
+_read_blocks = tf.function(
+    read_blocks,
+    input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.int64)],
+    autograph=False,
+)
+
+
+def _read_eagerly(path: str, offsets: np.ndarray) -> np.ndarray:
+    with tf.init_scope(), tf.device("CPU"):
+        return _read_blocks(path, offsets).numpy()
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(each) for each in value]
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def open_store(config: Config, corpus: Corpus) -> Store:
+    """Builds a corpus's store, or reuses the one that was built from the same files."""
+    cache = cache_folder(config.cache_dir)
+    source = Source.find(config, corpus)
+    paths = [path for shard in source.shards for path in shard.values()]
+    stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
+    entry = Entry(cache, [config.task == "qa", *_reading_options(source)], source.shards, stamps)
+    return Store(entry, entry.load_or_build(functools.partial(_build, source, stamps)))
+
+
+def _reading_options(source: Source) -> list[Any]:
+    """All that decides what is stored. Tokenizers and lengths do not."""
+    features = [
+        [name, each.type, each.names, each.rank, each.type == "ids" and each.embedding_rows]
+        for name, each in source.features.items()
+    ]
+    corpus = source.corpus.model_dump(include=set(Corpus.model_fields))
+    return [corpus, features, source.required]
+
+
+def _build(source: Source, stamps: dict[str, files.Stamp], path: str) -> Manifest:
+    files.wait_until_settled(stamps.values())
+    columns, chunks = read_records(source)
+    description = f"Storing {os.path.basename(source.paths[0])}"
+    manifest = write_blocks(path, columns, _numbered(chunks), description)
+    for name, stamp in stamps.items():
+        if files.stamp(name) != stamp:
+            raise DataError(f"{name} changed while it was read. Run again once it is complete.")
+    features = [column.name for column in columns if column.name in source.features]
+    return {**manifest, "features": features, "shards": source.shards}
+
+
+def write_blocks(
+    path: str,
+    columns: Sequence[Column],
+    batches: Iterable[Rows],
+    description: str,
+    total: int | None = None,
+) -> Manifest:
+    def reported() -> Iterator[Rows]:
+        for rows in batches:
+            yield rows
+            advance(len(rows[INDEX.name]))
+
+    writer = BlockWriter(columns)
+    with progress(description, total) as advance:
+        writer.write(path, reported())
+    return {
+        "columns": writer.columns,
+        "offsets": writer.offsets[:-1],
+        "block_sizes": writer.block_sizes,
+        "text_bytes": writer.value_bytes,
+        "fingerprint": writer.fingerprint,
+    }
+
+
+def _numbered(chunks: Iterable[Chunk]) -> Iterator[Rows]:
+    start = 0
+    for shard, lines, values, faults in chunks:
+        count = len(lines)
+        malformed, causes = np.zeros(count, bool), [b""] * count
+        for row, fault in faults.items():
+            malformed[row], causes[row] = True, str(fault).encode(errors="replace")
+        yield {
+            **values,
+            INDEX.name: np.arange(start, start + count),
+            MALFORMED.name: malformed,
+            SHARD.name: np.full(count, shard),
+            LINE.name: np.fromiter(lines, np.int64, count),
+            FAULT.name: causes,
+        }
+        start += count

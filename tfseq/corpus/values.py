@@ -1,0 +1,155 @@
+"""Turns what a file holds into a feature's values. A bad one raises ValueError with the cause."""
+
+import functools
+import itertools
+import json
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfseq.config import Feature
+from tfseq.errors import suggest
+
+_INT32_END = 2**31
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_MAX_RANK = 16
+# Stricter than int() and float(), which also take "1_0" and "nan".
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_SPACED_IDS = re.compile(r"[-\d\s]*", re.ASCII)
+
+
+def converter(name: str, feature: Feature) -> Callable[[Any], Any]:
+    if feature.type == "ids":
+        return _Ids(feature)
+    if feature.type == "number":
+        return _weight if name == "weight" else _number
+    if feature.type == "label" and feature.names:
+        ids = {label: id_ for id_, label in enumerate(feature.names)}
+        return functools.partial(_named_label, ids)
+    return _numbered_label if feature.type == "label" else text
+
+
+def text(value: Any, rank: int = 0) -> Any:
+    """UTF-8 bytes, or lists of them nested `rank` deep."""
+    if rank:
+        return [text(each, rank - 1) for each in value]
+    if isinstance(value, bytes):
+        return value
+    if not isinstance(value, str):
+        raise ValueError(f"found {_shown(value)}, but a text is needed. Make it a JSON string.")
+    try:
+        return value.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"found {value[error.start]!a}, half of a surrogate pair. Complete or remove it."
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    value = value.decode() if isinstance(value, bytes) else value
+    return value.strip() if isinstance(value, str) else value
+
+
+def _shown(value: Any) -> str:
+    value = _plain(value)
+    return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)
+
+
+def _as_number(value: Any) -> float | None:
+    value = _plain(value)
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value)
+    return value if type(value) in (int, float) else None
+
+
+def _number(value: Any) -> float:
+    number = _as_number(value)
+    if number is None or not abs(number) <= _FLOAT32_MAX:
+        raise ValueError(
+            f"found {_shown(value)}, but a finite float32 number is needed. Write it like 1234.5, "
+            "with a decimal point and no other marks."
+        )
+    return float(number)
+
+
+def _weight(value: Any) -> float:
+    weight = _number(value)
+    if weight < 0:
+        raise ValueError(f"found {_shown(value)}, but a loss weight must be 0 or more.")
+    return weight
+
+
+def _numbered_label(value: Any) -> int:
+    number = _as_number(value)
+    if number is None or not 0 <= number < _INT32_END or number % 1:
+        raise ValueError(
+            f"found {_shown(value)}, but a label is a whole number from 0. If the classes have "
+            "names, list them in the feature's `names`."
+        )
+    return int(number)
+
+
+def _named_label(ids: Mapping[str, int], value: Any) -> int:
+    label = _plain(value)
+    label = label if isinstance(label, str) else _shown(label)
+    if label in ids:
+        return ids[label]
+    if label.isdecimal():
+        remedy = "Add it or, if the file holds the ids themselves, remove `names`."
+    else:
+        remedy = suggest(label[:100], ids)
+    raise ValueError(f"found {_shown(value)}, which is not in `names`. {remedy}")
+
+
+class _Ids:
+    """Ids between spaces, or JSON lists. Without a rank, the first example with any sets it."""
+
+    def __init__(self, feature: Feature) -> None:
+        self._rank = feature.rank
+        self._rows = feature.embedding_rows
+
+    def __call__(self, value: Any) -> list[Any]:
+        ids = _parse_ids(_plain(value))
+        rank, flat = 1, ids
+        while rank <= _MAX_RANK and (types := set(map(type, flat))) == {list}:
+            rank, flat = rank + 1, list(itertools.chain.from_iterable(flat))
+        if not types <= {int}:
+            raise ValueError(
+                f"found {_shown(value)}, but ids are whole numbers, all nested equally deep."
+            )
+        expected = self._rank or rank
+        if rank > expected or (flat and rank < expected):
+            raise ValueError(
+                f"found {_shown(value)}, of rank {rank}, but the feature has rank {expected}. "
+                "Nest every example alike, or correct `rank`."
+            )
+        if flat:
+            self._check_range(min(flat), max(flat))
+        if ids:
+            self._rank = expected
+        return ids
+
+    def _check_range(self, lowest: int, highest: int) -> None:
+        if lowest < 0:
+            raise ValueError(f"found id {lowest}, but ids start at 0. Remove any padding.")
+        if highest >= (self._rows or _INT32_END):
+            room = f"embedding_rows {self._rows}" if self._rows else "int32"
+            raise ValueError(
+                f"found id {highest}, which is outside {room}. Use the vocabulary that the "
+                "embedding was built for."
+            )
+
+
+def _parse_ids(value: Any) -> list[Any]:
+    try:
+        if isinstance(value, str) and _SPACED_IDS.fullmatch(value):
+            return list(map(int, value.split()))
+        ids = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        ids = None
+    if not isinstance(ids, list):
+        raise ValueError(f"found {_shown(value)}. Write ids like `4 8 15` or `[4, 8, 15]`.")
+    return ids
