@@ -34,7 +34,7 @@ class WhitespaceConfig(Section):
     type: Literal["whitespace"]
     vocabulary: Path
     # The subword marker that decoding undoes.
-    undo: Literal["▁", "￭", "@@"] | None = None
+    undo: Literal["▁", "￭", "@@", "##"] | None = None
 
 
 TokenizerConfig = Annotated[

@@ -12,6 +12,8 @@ from tfseq.errors import ConfigError
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
 
 _BLANK = r"[\t-\r\x{85}\p{Z}]*"
+# No tokenizer branches on a tensor, and AutoGraph would spend seconds on finding that out.
+_plain_ops = tf.autograph.experimental.do_not_convert
 
 
 class Tokenizer(tf.Module, abc.ABC):
@@ -33,23 +35,28 @@ class Tokenizer(tf.Module, abc.ABC):
     def pad_id(self) -> int:
         return self._own_pad_id or 0
 
+    @_plain_ops
     def tokenize(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to pieces `[n, None]`."""
         return self._tokenize(as_texts(texts))
 
+    @_plain_ops
     def encode(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to int32 ids `[n, None]`, without BOS or EOS."""
         return self._encode(as_texts(texts))
 
+    @_plain_ops
     def encode_with_offsets(self, texts: Any) -> Offsets:
         """The ids of `encode`, with each one's start and exclusive end in its text's characters."""
         return self._encode_with_offsets(as_texts(texts))
 
+    @_plain_ops
     def detokenize(self, pieces: Any) -> tf.Tensor:
         """Pieces `[n, None]` to strings `[n]`."""
         rows = _as_rows(pieces, tf.string)
         return self._detokenize(tf.ragged.boolean_mask(rows, tf.not_equal(rows, "")))
 
+    @_plain_ops
     def decode(self, ids: Any) -> tf.Tensor:
         """Ragged or dense ids `[n, None]` to strings `[n]`, leaving out BOS, EOS and padding.
 
@@ -85,7 +92,7 @@ def as_texts(texts: Any) -> tf.Tensor:
 
 
 def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=bytes.hex).encode()).hexdigest()
 
 
 def _as_rows(rows: Any, dtype: tf.DType, padding: int | None = None) -> tf.RaggedTensor:

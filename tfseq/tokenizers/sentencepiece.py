@@ -1,42 +1,118 @@
-"""SentencePiece models."""
+"""SentencePiece, by the fastest route that is right for the model."""
 
-import hashlib
+import functools
+from typing import Self
 
 import tensorflow as tf
 import tensorflow_text
 from sentencepiece import SentencePieceProcessor
 
 from tfseq.config.tokenizers import SentencePieceConfig
-from tfseq.errors import VocabularyError
-from tfseq.tokenizers.base import Tokenizer
+from tfseq.tokenizers import sentencepiece_model as models
+from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
+from tfseq.tokenizers.characters import previous, running_count
+from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.words import by_word, replace_rows
+
+_SPACES = [code for code in range(0x3001) if chr(code).isspace()]
 
 
 class SentencePieceTokenizer(Tokenizer):
-    def __init__(self, config: SentencePieceConfig) -> None:
+    """The route depends on the model alone, so a line's ids never depend on its batch."""
+
+    def __init__(self, model: models.Model) -> None:
         super().__init__()
-        try:
-            with tf.io.gfile.GFile(config.model, "rb") as file:
-                model = file.read()
-            sp = SentencePieceProcessor(model_proto=model)
-        except (tf.errors.OpError, RuntimeError) as error:
-            raise VocabularyError(f"Cannot read {config.model}. Run `tfseq vocab`.") from error
-        self.vocab_size = sp.vocab_size()
+        content = model.SerializeToString()
+        reference = SentencePieceProcessor(model_proto=content)
+        self.vocab_size = reference.vocab_size()
         self._own_pad_id, self.bos_id, self.eos_id, self.unk_id = (
             id_ if id_ >= 0 else None
-            for id_ in (sp.pad_id(), sp.bos_id(), sp.eos_id(), sp.unk_id())
+            for id_ in (
+                reference.pad_id(),
+                reference.bos_id(),
+                reference.eos_id(),
+                reference.unk_id(),
+            )
         )
-        self.fingerprint = hashlib.sha256(model).hexdigest()
-        self._ids = tensorflow_text.SentencepieceTokenizer(model)
-        self._pieces = tensorflow_text.SentencepieceTokenizer(model, out_type=tf.string)
+        self.fingerprint = fingerprint("sentencepiece", content)
+        self._pieces = tf.constant([piece.piece for piece in model.pieces])
+        self._id_kernel = tensorflow_text.SentencepieceTokenizer(content)
+        self._piece_kernel = tensorflow_text.SentencepieceTokenizer(content, tf.string)
+        self._goes_by_word = models.keeps_words_apart(model)
+        # A literal ▁ is dropped at the end of a line, but not at the end of a word.
+        self._bound = None if models.spacer_is_a_space(model) else f"(?s).*{SPACER}"
+        fast = models.for_fast_kernel(model) if self._goes_by_word else None
+        self._fast_kernel = tensorflow_text.FastSentencepieceTokenizer(fast) if fast else None
+
+    @classmethod
+    def load(cls, config: SentencePieceConfig) -> Self:
+        model = models.read_model(config.model)
+        if config.vocabulary:
+            models.restrict(model, config.vocabulary, config.vocabulary_threshold)
+        return cls(model)
 
     def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._pieces.tokenize(texts)
+        return self._split(texts, as_pieces=True)
 
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._ids.tokenize(texts)
+        return self._split(texts, as_pieces=False)
 
     def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
-        return self._pieces.detokenize(pieces)
+        return self._id_kernel.detokenize(pieces)
 
     def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._ids.detokenize(ids)
+        return self._id_kernel.detokenize(ids)
+
+    def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
+        split = functools.partial(self._split_each, as_pieces=as_pieces)
+        return by_word(split, texts, self._bound) if self._goes_by_word else split(texts)
+
+    def _split_each(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
+        kernel = self._piece_kernel if as_pieces else self._id_kernel
+        if self._fast_kernel is None:
+            return kernel.tokenize(texts)
+        ids = self._fast_kernel.tokenize(texts).with_row_splits_dtype(tf.int64)
+        # The fast kernel has no byte fallback, and does not say what it found unknown.
+        unknowns = tf.gather(running_count(ids.values == self.unk_id), ids.row_splits)
+        again = unknowns[1:] > unknowns[:-1]
+        rows = ids.with_values(tf.gather(self._pieces, ids.values)) if as_pieces else ids
+        return replace_rows(rows, again, kernel.tokenize(tf.boolean_mask(texts, again)))
+
+    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        ids = self._encode(texts)
+        # Only this kernel has offsets. It may break a tie of scores otherwise than `encode`,
+        # but it cuts the same normalized text, so its pieces serve as a ruler.
+        ruler, ruler_starts, ruler_ends = self._ruler(texts)
+        widths = tf.strings.length(self._pieces, unit="UTF8_CHAR")
+        marks = tf.cumsum(tf.gather(widths, ruler.values))
+        reach = tf.cumsum(tf.gather(widths, ids.values))
+
+        def in_original(places: tf.Tensor, side: str) -> tf.Tensor:
+            piece = tf.searchsorted(marks, places, side)
+            start, end = tf.gather(ruler_starts, piece), tf.gather(ruler_ends, piece)
+            inside = tf.maximum(end - (tf.gather(marks, piece) - places), start)
+            return tf.where(places == tf.gather(previous(marks, 0), piece), start, inside)
+
+        starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
+        return ids, ids.with_values(tf.minimum(starts, ends)), ids.with_values(ends)
+
+    def _ruler(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
+        """The kernel's ids, with flat offsets in characters, less the spaces before a piece."""
+        ids, byte_starts, byte_ends = self._id_kernel.tokenize_with_offsets(texts)
+        characters, bytes_in = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
+        line_start = tf.cumsum(tf.strings.length(texts), exclusive=True)
+        bytes_in = tf.cast(bytes_in.values, tf.int32) + tf.gather(
+            line_start, bytes_in.value_rowids()
+        )
+        line = ids.value_rowids()
+        starts, ends = (
+            tf.searchsorted(
+                bytes_in, tf.cast(offsets.values, tf.int32) + tf.gather(line_start, line)
+            )
+            for offsets in (byte_starts, byte_ends)
+        )
+        is_space = tf.reduce_any(characters.values[:, None] == _SPACES, axis=1)
+        visible = tf.cast(tf.where(tf.concat([~is_space, [True]], 0))[:, 0], tf.int32)
+        starts = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
+        before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
+        return ids, starts - before, ends - before

@@ -1,28 +1,58 @@
-"""Does the work once for each distinct word: a pool has about a tenth as many as it has words."""
+"""Does the work once for each distinct word, of which a pool has about one in ten."""
 
-import dataclasses
+from collections.abc import Callable
 
 import tensorflow as tf
 
-
-@dataclasses.dataclass(frozen=True)
-class Words:
-    """Lines, as rows of indices into their distinct space-separated words."""
-
-    distinct: tf.Tensor
-    lines: tf.RaggedTensor
-
-    def spread(self, rows: tf.RaggedTensor) -> tf.RaggedTensor:
-        """From a row for each distinct word to a row for each line."""
-        by_word = tf.gather(rows, self.lines.values)
-        splits = tf.gather(by_word.row_splits, self.lines.row_splits)
-        return tf.RaggedTensor.from_row_splits(by_word.values, splits, validate=False)
+Split = Callable[[tf.Tensor], tf.RaggedTensor]
 
 
-def split_words(texts: tf.Tensor) -> Words:
-    found = tf.raw_ops.StringSplit(input=texts, delimiter=" ", skip_empty=True)
-    distinct, which = tf.unique(found.values)
-    lines = tf.RaggedTensor.from_value_rowids(
-        which, found.indices[:, 0], found.shape[0], validate=False
+def by_word(split: Split, texts: tf.Tensor, bound: str | None = None) -> tf.RaggedTensor:
+    """`split(texts)`, for a `split` that treats each space-separated word on its own.
+
+    `bound` matches the words for which that is not so. Their lines go to `split` whole.
+    """
+    words = tf.raw_ops.StringSplitV2(input=texts, sep=" ")
+    line_of_word = words.indices[:, 0]
+    word_splits = tf.searchsorted(line_of_word, tf.range(words.shape[0] + 1), out_type=tf.int64)
+    units, unit_of_word = _distinct(words.values)
+    if bound:
+        is_bound = tf.gather(tf.strings.regex_full_match(units, bound), unit_of_word)
+        lines = tf.unique(tf.boolean_mask(line_of_word, is_bound)).y
+        # Such a line's first word stands for all of it, and its other words for nothing.
+        places = tf.ragged.range(tf.gather(word_splits, lines), tf.gather(word_splits, lines + 1))
+        rank = places.value_rowids()
+        is_first = places.values == tf.gather(word_splits, tf.gather(lines, rank))
+        stand_ins = tf.size(units) + tf.where(is_first, tf.cast(rank, tf.int32) + 1, 0)
+        unit_of_word = tf.tensor_scatter_nd_update(unit_of_word, places.values[:, None], stand_ins)
+        units = tf.concat([units, [""], tf.gather(texts, lines)], 0)
+    return regroup(tf.gather(split(units), unit_of_word), word_splits)
+
+
+def regroup(rows: tf.RaggedTensor, splits: tf.Tensor) -> tf.RaggedTensor:
+    """Joins rows `splits[i]` up to `splits[i + 1]` into row i."""
+    joined = tf.gather(rows.row_splits, splits)
+    return tf.RaggedTensor.from_row_splits(rows.values, joined, validate=False)
+
+
+def replace_rows(rows: tf.RaggedTensor, where: tf.Tensor, new: tf.RaggedTensor) -> tf.RaggedTensor:
+    """`rows`, with those of `new` in turn wherever the boolean vector `where` is true."""
+    both = tf.RaggedTensor.from_row_splits(
+        tf.concat([rows.values, new.values], 0),
+        tf.concat([rows.row_splits, rows.row_splits[-1] + new.row_splits[1:]], 0),
+        validate=False,
     )
-    return Words(distinct, lines)
+    turn = tf.cumsum(tf.cast(where, tf.int32), exclusive=True)
+    return tf.gather(both, tf.where(where, tf.size(where) + turn, tf.range(tf.size(where))))
+
+
+def _distinct(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """As `tf.unique` in a third of the time, but a word whose slot is taken keeps its repeats."""
+    places = tf.range(tf.size(words))
+    slots = 2 * tf.size(words, tf.int64) + 1
+    slot = tf.strings.to_hash_bucket_fast(words, 2**63 - 1) % slots
+    first = tf.gather(tf.math.unsorted_segment_min(places, slot, slots), slot)
+    first = tf.where(tf.gather(words, first) == words, first, places)
+    is_first = first == places
+    number = tf.cumsum(tf.cast(is_first, tf.int32), exclusive=True)
+    return tf.boolean_mask(words, is_first), tf.gather(number, first)

@@ -1,0 +1,75 @@
+"""Builds every vocabulary and SentencePiece model that a config names, from data.train.
+
+Features that name the same file share it. A file that exists is kept, unless --overwrite is given.
+Without a config, --input and --output build one SentencePiece model from plain files.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+from absl import flags as absl_flags
+
+from tfseq.cli import common
+from tfseq.errors import ConfigError
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    common.define_config(flags, required=False)
+    count = functools.partial(
+        absl_flags.DEFINE_integer, lower_bound=1, upper_bound=2**30, flag_values=flags
+    )
+    switch = functools.partial(absl_flags.DEFINE_bool, default=False, flag_values=flags)
+    absl_flags.DEFINE_list("input", None, "Text files, instead of a config.", flag_values=flags)
+    absl_flags.DEFINE_string("output", None, "The model to build of --input.", flag_values=flags)
+    switch("overwrite", help="Replace files that exist.")
+    count(
+        "size",
+        None,
+        "The most entries in a vocabulary, special ones included. By default 16,000 for "
+        "sentencepiece and wordpiece, and 50,000 otherwise.",
+    )
+    count("min_frequency", 1, "Leave rarer tokens out of vocabulary lists.")
+    absl_flags.DEFINE_enum(
+        "model_type",
+        None,
+        ["unigram", "bpe"],
+        "SentencePiece; unigram if unset.",
+        flag_values=flags,
+    )
+    count("merges", None, "SentencePiece: a BPE model of this many merges, instead of --size.")
+    switch("pretokenized", help="SentencePiece: normalize nothing, and split only at spaces.")
+    switch("byte_fallback", help="SentencePiece: spell unknown characters as bytes.")
+    absl_flags.DEFINE_float(
+        "character_coverage",
+        1.0,
+        "Subwords: the share of the text whose characters get an id; the rarest go first.",
+        lower_bound=0.98,
+        upper_bound=1.0,
+        flag_values=flags,
+    )
+    count("sample_characters", 50_000_000, "SentencePiece: learn from a sample of at most this.")
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    config = _config(flags)
+
+    from tfseq.progress import logger
+    from tfseq.tokenizers import building
+
+    options = {
+        field.name: flags[field.name].value for field in dataclasses.fields(building.Options)
+    }
+    for path in building.build_vocabularies(config, overwrite=flags.overwrite, **options):
+        logger.info("Wrote %s", path)
+
+
+def _config(flags: absl_flags.FlagValues) -> Any:
+    if flags.config and not (flags.input or flags.output):
+        return flags.config
+    if flags.config or not (flags.input and flags.output):
+        raise ConfigError("Give either --config, or both --input and --output.")
+    return {
+        "features": {"text": {"tokenizer": {"type": "sentencepiece", "model": flags.output}}},
+        "data": {"train": {"files": {"text": flags.input}}},
+    }

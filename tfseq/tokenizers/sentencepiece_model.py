@@ -1,0 +1,110 @@
+"""A SentencePiece model file: reading it, restricting it, and the shortcuts that it allows."""
+
+from typing import Any
+
+import tensorflow as tf
+from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
+
+from tfseq.errors import VocabularyError
+from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.vocabulary import read_entries, require_file
+
+# The class is made at import time, so type checkers cannot see it.
+Model: Any = vars(sentencepiece_model_pb2)["ModelProto"]
+_Piece = Model.SentencePiece
+_NMT_RULES = ("nmt_nfkc", "nmt_nfkc_cf")
+# None of these has a rule that looks across a space.
+_STANDARD_RULES = (*_NMT_RULES, "nfkc", "nfkc_cf", "identity")
+
+
+def read_model(path: str) -> Model:
+    require_file(path)
+    try:
+        with tf.io.gfile.GFile(path, "rb") as file:
+            content = file.read()
+        SentencePieceProcessor().LoadFromSerializedProto(content)
+    except tf.errors.OpError as error:
+        raise VocabularyError(f"Cannot read {path}: {error.message}. Check the path.") from None
+    except (RuntimeError, ValueError):
+        raise VocabularyError(
+            f"{path} is not a SentencePiece model. Name the binary .model file, not the .vocab "
+            "list, or build one with `tfseq vocab`."
+        ) from None
+    return Model.FromString(content)
+
+
+def restrict(model: Model, path: str, threshold: int) -> None:
+    """Marks as unused the pieces of several characters that the list has too rarely."""
+    counts = _read_counts(path, threshold)
+    known = counts.keys() & {piece.piece for piece in model.pieces}
+    if len(known) < sum(len(piece) > 1 for piece in counts) / 2:
+        raise VocabularyError(
+            f"{path}: only {len(known):,} of its {len(counts):,} entries are pieces of the model, "
+            "so words would shatter into characters. Build it with `tfseq vocab`."
+        )
+    longer = [each for each in model.pieces if each.type == _Piece.NORMAL and len(each.piece) > 1]
+    unused = [piece for piece in longer if counts.get(piece.piece, -1) < threshold]
+    if longer and len(unused) == len(longer):
+        raise VocabularyError(
+            f"{path}: no piece of several characters has a count of {threshold} or more, so "
+            "words would shatter into characters. Lower vocabulary_threshold."
+        )
+    for piece in unused:
+        piece.type = _Piece.UNUSED
+
+
+def _read_counts(path: str, threshold: int) -> dict[str, int]:
+    counts = {}
+    for number, (piece, *rest) in enumerate(read_entries(path), 1):
+        count = " ".join(rest)
+        if not count and threshold > 1:
+            raise VocabularyError(
+                f"{path}:{number}: {piece[:80]!r} has no count, so vocabulary_threshold "
+                f"{threshold} would shatter words into characters. Remove the threshold, or "
+                "build a list with counts with `tfseq vocab`."
+            )
+        if count and not (count.isdecimal() and len(count) < 20):
+            raise VocabularyError(
+                f"{path}:{number}: found {count[:80]!r}, which is not a count. The scores of a "
+                ".vocab file would shatter words into characters. Build a list of pieces and "
+                "counts with `tfseq vocab`."
+            )
+        counts[piece] = int(count or 1)
+    return counts
+
+
+def keeps_words_apart(model: Model) -> bool:
+    """Whether a line's pieces are those of its words, each tokenized alone."""
+    rules, trainer = model.normalizer_spec, model.trainer_spec
+    return (
+        rules.name in _STANDARD_RULES
+        and rules.add_dummy_prefix
+        and rules.remove_extra_whitespaces
+        and rules.escape_whitespaces
+        and not trainer.treat_whitespace_as_suffix
+        and trainer.model_type in (trainer.UNIGRAM, trainer.BPE)
+        # Without this piece, runs of unknown characters would merge across a space.
+        and any(each.piece == SPACER and each.type == _Piece.NORMAL for each in model.pieces)
+        and not any(SPACER in each.piece[1:] or " " in each.piece for each in model.pieces)
+    )
+
+
+def spacer_is_a_space(model: Model) -> bool:
+    """Whether normalization turns a literal ▁ into a space."""
+    return model.normalizer_spec.name in _NMT_RULES
+
+
+def for_fast_kernel(model: Model) -> bytes | None:
+    """The model in a form that the fast kernel gets right for known characters, if there is one."""
+    if not (
+        model.trainer_spec.model_type == model.trainer_spec.UNIGRAM
+        and model.normalizer_spec.name in _NMT_RULES
+        and not any(piece.type == _Piece.USER_DEFINED for piece in model.pieces)
+    ):
+        return None
+    copy = Model.FromString(model.SerializeToString())
+    for piece in copy.pieces:
+        # It refuses unused pieces, but passes over control pieces.
+        if piece.type in (_Piece.UNUSED, _Piece.BYTE):
+            piece.type = _Piece.CONTROL
+    return copy.SerializeToString()

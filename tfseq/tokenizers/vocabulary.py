@@ -1,0 +1,59 @@
+"""Vocabulary files: one token a line, whose id is its line number from 0."""
+
+import re
+
+import tensorflow as tf
+
+from tfseq import corpus
+from tfseq.errors import DataError, VocabularyError
+
+# What separates the pieces of a tokenized line. A no-break space can be part of a token.
+ASCII_SPACES = " \t\n\v\f\r"
+
+
+def require_file(path: str) -> None:
+    if not tf.io.gfile.exists(path):
+        raise VocabularyError(
+            f"{path} does not exist. Check the path, or build the file with `tfseq vocab`."
+        )
+
+
+def read_entries(path: str) -> list[list[str]]:
+    """The fields of each line. The first is a token, which no other line may have."""
+    require_file(path)
+    try:
+        lines = [line for chunk in corpus.read_lines(path) for line in chunk]
+    except DataError as error:
+        raise VocabularyError(str(error)) from None
+    entries = list(map(re.compile(f"[^{ASCII_SPACES}]+").findall, lines))
+    if not entries:
+        raise VocabularyError(f"{path} is empty. Build it with `tfseq vocab --overwrite`.")
+    if blank := [number for number, entry in enumerate(entries, 1) if not entry]:
+        others = f" (also on lines {', '.join(map(str, blank[1:6]))})" if blank[1:] else ""
+        raise VocabularyError(
+            f"{path}:{blank[0]}: a blank entry{others}. Remove it, or put a placeholder there "
+            "if the ids of later lines must not change."
+        )
+    line_of: dict[str, int] = {}
+    for number, (token, *_) in enumerate(entries, 1):
+        if line_of.setdefault(token, number) != number:
+            raise VocabularyError(
+                f"{path}:{number}: {token[:80]!r} is a duplicate of line {line_of[token]}. Remove "
+                "it, or put a placeholder there if the ids of later lines must not change."
+            )
+    return entries
+
+
+def read_tokens(path: str) -> list[str]:
+    entries = read_entries(path)
+    for number, entry in enumerate(entries, 1):
+        if len(entry) > 1:
+            raise VocabularyError(
+                f"{path}:{number}: found {' '.join(entry)[:80]!r}, but no token holds a space or "
+                "a tab. Write one token a line, without a count or a score."
+            )
+    return [token for (token,) in entries]
+
+
+def id_of(token: str, tokens: list[str]) -> int | None:
+    return tokens.index(token) if token in tokens else None

@@ -1,0 +1,157 @@
+"""BERT's tokenizer. TensorFlow Text's own differs from it on about one paragraph in six."""
+
+import enum
+import functools
+import unicodedata
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfseq.config.tokenizers import WordPieceConfig
+from tfseq.errors import VocabularyError
+from tfseq.tokenizers import markers
+from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
+from tfseq.tokenizers.characters import (
+    code_points,
+    look_up,
+    previous,
+    running_count,
+    unicode_tables,
+)
+from tfseq.tokenizers.vocabulary import id_of, read_tokens
+from tfseq.tokenizers.words import by_word, regroup, replace_rows
+
+SPECIALS = PAD, UNKNOWN, CLS, SEP, _ = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
+LONGEST_WORD = 100
+_HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
+
+
+class Kind(enum.IntEnum):
+    LETTER = 0
+    SPACE = 1
+    # Punctuation and Chinese characters: each is a word.
+    ALONE = 2
+    CONTROL = 3
+    # A letter, but dropped with `lowercase`.
+    ACCENT = 4
+
+
+class _Words(NamedTuple):
+    texts: tf.RaggedTensor
+    # Flat: each word's length, and the place in its line that each character came from.
+    lengths: tf.Tensor
+    origins: tf.Tensor
+
+
+class WordPieceTokenizer(Tokenizer):
+    def __init__(self, tokens: list[str], lowercase: bool) -> None:
+        super().__init__()
+        self.vocab_size = len(tokens)
+        self._own_pad_id, self.unk_id, self.bos_id, self.eos_id = (
+            id_of(token, tokens) for token in (PAD, UNKNOWN, CLS, SEP)
+        )
+        self.fingerprint = fingerprint("wordpiece", lowercase, tokens)
+        self._lowercase = lowercase
+        self._tokens = tf.constant(tokens)
+        self._widths = tf.constant([len(token.removeprefix("##")) for token in tokens])
+        self._kernel = tensorflow_text.FastWordpieceTokenizer(
+            tokens, max_bytes_per_word=4 * LONGEST_WORD, no_pretokenization=True
+        )
+
+    @classmethod
+    def load(cls, config: WordPieceConfig) -> Self:
+        tokens = read_tokens(config.vocabulary)
+        if UNKNOWN not in tokens:
+            raise VocabularyError(
+                f"{config.vocabulary} has no {UNKNOWN}, which WordPiece needs for unknown words. "
+                "Add it as the last line."
+            )
+        return cls(tokens, config.lowercase)
+
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return tf.gather(self._tokens, self._encode(texts))
+
+    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        def encode_each(units: tf.Tensor) -> tf.RaggedTensor:
+            words = _find_words(units, self._lowercase)
+            return regroup(self._ids_of_words(words), words.texts.row_splits)
+
+        return by_word(encode_each, texts)
+
+    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        words = _find_words(texts, self._lowercase)
+        pieces = self._ids_of_words(words)
+        # The pieces tile the words' characters, so their widths add up to their places.
+        widths = tf.where(
+            pieces.values == self.unk_id,
+            tf.gather(words.lengths, pieces.value_rowids()),
+            tf.gather(self._widths, pieces.values),
+        )
+        reach = tf.cumsum(widths)
+        starts = tf.gather(words.origins, reach - widths)
+        ends = tf.gather(words.origins, reach - 1) + 1
+        ids = regroup(pieces, words.texts.row_splits)
+        return ids, ids.with_values(starts), ids.with_values(ends)
+
+    def _ids_of_words(self, words: _Words) -> tf.RaggedTensor:
+        # The kernel's own limit counts bytes. No token is a space, so that gives [UNK].
+        texts = tf.where(words.lengths > LONGEST_WORD, " ", words.texts.values)
+        return tf.cast(self._kernel.tokenize(texts), tf.int32)
+
+    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+        return markers.join(pieces, "##")
+
+    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return self._detokenize(tf.gather(self._tokens, ids))
+
+
+def split(texts: tf.Tensor, config: WordPieceConfig) -> tf.RaggedTensor:
+    """The normalized words that WordPiece cuts into pieces."""
+    return by_word(lambda units: _find_words(units, config.lowercase).texts, texts)
+
+
+def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:
+    lines = code_points(texts)
+    characters, source = lines.values, tf.range(tf.size(lines.values, tf.int64))
+    if lowercase:
+        folded = _fold(characters)
+        characters, source = folded.values, folded.value_rowids()
+    kind = look_up(unicode_tables("wordpiece")["kinds"], characters)
+    kind = tf.where(kind == Kind.ACCENT, int(Kind.CONTROL if lowercase else Kind.LETTER), kind)
+    kept = tf.where(kind != Kind.CONTROL)[:, 0]
+    characters, source, kind = (tf.gather(each, kept) for each in (characters, source, kind))
+    line = tf.gather(lines.value_rowids(), source)
+    is_letter = kind == Kind.LETTER
+    continues = is_letter & previous(is_letter, False) & (line == previous(line, -1))
+
+    kept = tf.where(kind != Kind.SPACE)[:, 0]
+    characters, source, line, opens = (
+        tf.gather(each, kept) for each in (characters, source, line, ~continues)
+    )
+    words = tf.RaggedTensor.from_row_starts(characters, tf.where(opens)[:, 0], validate=False)
+    splits = tf.gather(running_count(opens), tf.searchsorted(source, lines.row_splits))
+    strings = tf.strings.unicode_encode(words, "UTF-8")
+    return _Words(
+        tf.RaggedTensor.from_row_splits(strings, splits, validate=False),
+        tf.cast(words.row_lengths(), tf.int32),
+        tf.cast(source - tf.gather(lines.row_splits, line), tf.int32),
+    )
+
+
+def _fold(characters: tf.Tensor) -> tf.RaggedTensor:
+    """A row for each character: its lower case, decomposed."""
+    changing, changed = _foldings()
+    place = tf.searchsorted(changing[:-1], characters)
+    changes = tf.gather(changing, place) == characters
+    each_alone = tf.range(tf.size(characters, tf.int64) + 1)
+    same = tf.RaggedTensor.from_row_splits(characters, each_alone, validate=False)
+    new = tf.gather(code_points(tf.constant(changed)), tf.boolean_mask(place, changes))
+    return replace_rows(same, changes, new)
+
+
+@functools.cache
+def _foldings() -> tuple[list[int], list[str]]:
+    hangul = {chr(code): unicodedata.normalize("NFD", chr(code)) for code in _HANGUL_SYLLABLES}
+    pairs = sorted({**unicode_tables("wordpiece")["foldings"], **hangul}.items())
+    return [ord(old) for old, _ in pairs], [new for _, new in pairs]
