@@ -8,9 +8,9 @@ from tfseq.errors import CheckpointError, ConfigError, DataError, Error, Vocabul
 if TYPE_CHECKING:
     from tfseq.batching.dense import padded_batch as padded_batch
     from tfseq.config import Config as Config
-    from tfseq.consumers import check_ids as check_ids
-    from tfseq.consumers import for_keras as for_keras
-    from tfseq.consumers import restore_order as restore_order
+    from tfseq.consumers.id_guard import check_ids as check_ids
+    from tfseq.consumers.keras_fit import for_keras as for_keras
+    from tfseq.consumers.ordering import restore_order as restore_order
     from tfseq.features import load_config as load_config
     from tfseq.own_dataset import batches as batches
     from tfseq.pipeline import InputFn as InputFn
@@ -24,13 +24,13 @@ _MODULE_OF = {
     "InputFn": "pipeline",
     "Tokenizer": "tokenizers",
     "batches": "own_dataset",
-    "check_ids": "consumers",
-    "for_keras": "consumers",
+    "check_ids": "consumers.id_guard",
+    "for_keras": "consumers.keras_fit",
     "load_config": "features",
     "load_tokenizer": "tokenizers",
     "make_input_fn": "pipeline",
     "padded_batch": "batching.dense",
-    "restore_order": "consumers",
+    "restore_order": "consumers.ordering",
 }
 
 __all__ = ["CheckpointError", "ConfigError", "DataError", "Error", "VocabularyError"]

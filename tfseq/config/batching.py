@@ -8,11 +8,13 @@ import pydantic
 from tfseq.config.section import Count, Section
 
 DEFAULT_MAX_TOKENS = 4096
+# With fixed shapes, every batch has a multiple of this many rows.
+ROW_MULTIPLE = 8
 DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
 
 
 class Batching(Section):
-    method: Literal["buckets", "sorted"] = "buckets"
+    method: Literal["buckets", "sorted", "packed"] = "buckets"
     max_tokens: Count | None = None
     max_sentences: Count | None = None
     max_tokens_per_device: Count | None = None
@@ -24,6 +26,8 @@ class Batching(Section):
     # `sorted` only: shuffle inside length-sorted bins of this many batches.
     bin_batches: Count | None = None
     pool_size: Count | None = None
+    # The most shapes that device batches may have, for XLA.
+    fixed_shapes: Count | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -50,4 +54,15 @@ class Batching(Section):
                 raise ValueError("bin_batches needs method: sorted and max_sentences.")
             if self.order != "shuffled":
                 raise ValueError(f"bin_batches would undo order: {self.order}. Remove either.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _packing_counts_tokens(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True)
+        for key in ("max_sentences", "max_sentences_per_device", "order", "sort_by"):
+            if self.method == "packed" and key in changed:
+                raise ValueError(
+                    f"{key} does not apply to method: packed, whose rows hold many examples of "
+                    "all lengths. Remove it; size updates with max_tokens."
+                )
         return self

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, get_args
 
 import pydantic
 
-from tfseq.config.batching import Batching
+from tfseq.config.batching import DEVICE_CAPS, ROW_MULTIPLE, Batching
 from tfseq.config.data import Data, Mode, Split
 from tfseq.config.features import Feature
 from tfseq.config.section import Path, Section
@@ -35,7 +35,11 @@ class Config(Section):
     def batching_for(self, mode: Mode) -> Batching:
         """A split's own batching replaces the general one whole."""
         split = getattr(self.data, checked_mode(mode))
-        return split.batching if split and split.batching else self.batching
+        batching = split.batching if split and split.batching else self.batching
+        if mode == "infer" and batching.method == "packed":
+            # Decoding extends a row, so it needs one for each example.
+            return batching.model_copy(update={"method": "sorted"})
+        return batching
 
     @pydantic.model_validator(mode="after")
     def _features_make_a_batch(self) -> Self:
@@ -99,6 +103,8 @@ class Config(Section):
                 )
             for name, feature in sequences.items():
                 _check_room(name, feature, batching)
+                if self.task != "qa" and (batching.method == "packed" or batching.fixed_shapes):
+                    _check_fixed_length(name, feature, batching)
         train = self.data.train
         if train and train.is_resampled and self.batching_for("train").order != "shuffled":
             raise ValueError(
@@ -122,6 +128,26 @@ def _check_room(name: str, feature: Feature, batching: Batching) -> None:
             f"features.{name} may hold {limit} ids, which BOS and EOS use up. "
             "Raise max_length, pad_to or max_tokens."
         )
+
+
+def _check_fixed_length(name: str, feature: Feature, batching: Batching) -> None:
+    setting = "fixed_shapes" if batching.fixed_shapes else "method: packed"
+    length = feature.pad_to or feature.max_length
+    if length is None:
+        raise ValueError(f"{setting} needs the length of a row. Set features.{name}.max_length.")
+    check_rows_fit(batching, length, f"features.{name}, with {setting},")
+
+
+def check_rows_fit(batching: Batching, length: int, owner: str) -> None:
+    """Refuses a budget or a cap that cannot hold the smallest batch of rows of this length."""
+    rows = ROW_MULTIPLE if batching.fixed_shapes else 1
+    for key in ("max_tokens", "max_sentences", *DEVICE_CAPS):
+        found, needed = getattr(batching, key), rows * length if "tokens" in key else rows
+        if found and found < needed:
+            raise ValueError(
+                f"{owner} needs room for {rows} x {length} tokens, but batching.{key} is "
+                f"{found}. Raise it to {needed}, or shorten the rows."
+            )
 
 
 def checked_mode(mode: str) -> Mode:

@@ -1,0 +1,129 @@
+"""Plan, split and pad: everything between a pool's rows and one worker's device batches."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfseq.batching.budget import Budget
+from tfseq.batching.devices import DeviceBatches, Worker, split_updates
+from tfseq.batching.fitting import shape_lengths
+from tfseq.batching.packing import Packer
+from tfseq.batching.padding import pad, with_filler
+from tfseq.batching.plan import Planner
+from tfseq.batching.rows import Field, RowMaker, Rows, sorted_by
+from tfseq.batching.shapes import FixedShapes
+from tfseq.config import Config, Mode
+from tfseq.errors import ConfigError
+from tfseq.randomness import permutation
+
+
+class Schedule(NamedTuple):
+    """A planned pool, from which a worker's batches are gathered one by one."""
+
+    fields: dict[str, Field]
+    batches: DeviceBatches
+    # These have an entry for each update.
+    tokens: dict[str, tf.Tensor]
+    largest_size: tf.Tensor
+    position: tf.Tensor
+
+
+class Batcher:
+    """Batches the rows of a `RowMaker`. `sample` is what buckets and shapes are fitted to."""
+
+    def __init__(self, config: Config, mode: Mode, maker: RowMaker, sample: Rows | None) -> None:
+        self._batching = batching = config.batching_for(mode)
+        self._seed = config.seed if mode == "train" else 0
+        self._paddings = maker.paddings
+        self._packer = self._shapes = None
+        if batching.method == "packed":
+            self._packer = Packer(
+                {
+                    name: feature.pad_to or feature.max_length or 0
+                    for name, feature in config.features.items()
+                    if f"{name}_ids" in maker.paddings
+                }
+            )
+            self._paddings = self._packer.paddings(maker.paddings)
+        if batching.fixed_shapes and self._packer:
+            self._shapes = FixedShapes([self._packer.size])
+        elif batching.fixed_shapes and maker.largest_size:
+            sizes = None if sample is None else sample.sizes.numpy()
+            lengths = shape_lengths(sizes, maker.largest_size, batching.fixed_shapes)
+            self._shapes = FixedShapes(lengths)
+        self._planner = Planner(batching, mode == "train", maker.largest_size, sample, self._shapes)
+
+    def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
+        """The rows as batches will hold them, and the row numbers of each update."""
+        key = (self._seed, epoch, pool)
+        if self._packer:
+            rows = self._packer(rows, permutation(key, tf.size(rows.sizes)))
+        elif self._shapes:
+            rows = rows._replace(sizes=self._shapes.round_up(rows.sizes))
+        return rows, self._planner(rows, key)
+
+    def schedule(
+        self, rows: Rows, updates: tf.RaggedTensor, position: tf.Tensor, worker: Worker
+    ) -> Schedule:
+        """Splits the updates over devices. `position` has a row for each of them."""
+        update = updates.value_rowids()
+        sizes = tf.gather(rows.sizes, updates.values)
+        updates = updates.with_values(sorted_by(updates.values, update, sizes))
+        largest = tf.math.unsorted_segment_max(sizes, update, updates.nrows())
+        if self._shapes:
+            allowed = tf.gather(self._height(largest, worker), update)
+        else:
+            cap = Budget(
+                self._batching.max_tokens_per_device, self._batching.max_sentences_per_device
+            )
+            allowed = cap.rows(tf.gather(rows.sizes, updates.values))
+        tokens = {
+            f"{name}_update_tokens": tf.math.unsorted_segment_sum(
+                tf.gather(lengths, updates.values), update, updates.nrows()
+            )
+            for name, lengths in rows.lengths.items()
+        }
+        fields = with_filler(rows.fields, self._paddings)
+        return Schedule(fields, split_updates(updates, allowed, worker), tokens, largest, position)
+
+    def batches(self, schedule: Schedule, worker: Worker) -> tf.data.Dataset:
+        splits = schedule.batches.rows.row_splits
+        index = schedule.fields["index"]
+        filler = tf.size(index.row_splits) - 2 if self._packer else tf.size(index) - 1
+
+        def batch(number: tf.Tensor) -> dict[str, tf.Tensor]:
+            update = schedule.batches.update[number]
+            rows = schedule.batches.rows.values[splits[number] : splits[number + 1]]
+            height, length = 1, None
+            if self._shapes:
+                length = schedule.largest_size[update]
+                height = self._height(length[None], worker)[0]
+            rows = tf.pad(
+                rows, [[0, tf.maximum(height - tf.size(rows), 0)]], constant_values=filler
+            )
+            return {
+                **pad(schedule.fields, rows, self._paddings, length),
+                **{key: tokens[update] for key, tokens in schedule.tokens.items()},
+                "ends_update": schedule.batches.ends_update[number],
+                "position": schedule.position[update],
+            }
+
+        batches = tf.data.Dataset.range(tf.size(schedule.batches.update, tf.int64)).map(batch)
+        if self._shapes:
+            _refuse_free_axes(batches.element_spec)
+        return batches
+
+    def _height(self, sizes: tf.Tensor, worker: Worker) -> tf.Tensor:
+        """The rows in the fixed shape of each of these sizes."""
+        assert self._shapes
+        heights = self._shapes.device_rows(self._batching, worker.replicas)
+        return tf.gather(heights, self._shapes.number_of(sizes))
+
+
+def _refuse_free_axes(spec: dict[str, tf.TensorSpec]) -> None:
+    for key, field in spec.items():
+        if not field.shape[2:].is_fully_defined():
+            raise ConfigError(
+                f"fixed_shapes fixes rows and length, but {key} has shape {field.shape}, "
+                "with a further axis that varies. Remove fixed_shapes, or that feature."
+            )

@@ -1,0 +1,59 @@
+"""Chooses the lengths to which rows are rounded up: bucket boundaries and fixed shapes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_MOST_CANDIDATES = 400
+_MOST_BUCKETS = 64
+# Buckets are added until rounding up to their longest length wastes no more than this.
+_ACCEPTED_WASTE = 0.015
+_LADDER_RATIO = 1.06
+_LONGEST_LADDER = 2**20
+
+
+def bucket_lengths(sample: np.ndarray | None, largest: int | None) -> list[int]:
+    """The longest length of each bucket: close together where the sample is dense."""
+    lengths = [1]
+    ratio = _LADDER_RATIO
+    if sample is not None and sample.size:
+        for lengths, waste in _best_roundings(sample, np.unique(sample)):  # noqa: B007
+            if waste <= _ACCEPTED_WASTE * sample.sum() or len(lengths) == _MOST_BUCKETS:
+                break
+        ratio = 1.25
+    top = largest or _LONGEST_LADDER
+    while lengths[-1] < top:
+        lengths.append(min(top, int(lengths[-1] * ratio) + 1))
+    return lengths
+
+
+def shape_lengths(sample: np.ndarray | None, largest: int, count: int) -> list[int]:
+    """At most `count` lengths that pad the sample least: multiples of 8, and `largest`."""
+    if sample is None or not sample.size:
+        sample = np.geomspace(min(8, largest), largest, 1000).astype(np.int64)
+    candidates = np.unique(np.minimum(np.append(-(-sample // 8) * 8, largest), largest))
+    roundings = _best_roundings(sample, candidates)
+    return [lengths for (lengths, _), _ in zip(roundings, range(count), strict=False)][-1]
+
+
+def _best_roundings(sample: np.ndarray, candidates: np.ndarray) -> Iterator[tuple[list[int], int]]:
+    """For 1, 2, ... lengths: those that waste the fewest tokens, and that waste.
+
+    Dynamic programming in integers, so that every machine finds the same lengths.
+    """
+    step = -(-len(candidates) // _MOST_CANDIDATES)
+    candidates = candidates[::-step][::-1].astype(np.int64)
+    covered = np.searchsorted(np.sort(sample), candidates, side="right")
+    impossible = np.iinfo(np.int64).max // 4
+    # padded[i, j]: the tokens of rows above candidate i and up to candidate j, rounded up to j.
+    padded = (covered[None, :] - covered[:, None]) * candidates[None, :]
+    padded[np.tril_indices(len(candidates))] = impossible
+    best, previous = covered * candidates, list[np.ndarray]()
+    for _ in candidates:
+        chosen = [len(candidates) - 1]
+        for links in reversed(previous):
+            chosen.append(links[chosen[-1]])
+        yield candidates[chosen[::-1]].tolist(), int(best[-1] - sample.sum())
+        totals = best[:, None] + padded
+        previous.append(totals.argmin(axis=0))
+        best = np.minimum(totals.min(axis=0), impossible)

@@ -1,0 +1,112 @@
+"""Packs several examples into each row, never splitting one."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from tfseq.batching.rows import Padding, Rows, sorted_by, take, where
+
+
+class Packer:
+    """Turns rows of one example into rows of several, with `widths` tokens for each feature."""
+
+    def __init__(self, widths: Mapping[str, int]) -> None:
+        self._widths = dict(sorted(widths.items()))
+        self.size = max(widths.values())
+
+    def paddings(self, of_examples: Mapping[str, Padding]) -> dict[str, Padding]:
+        paddings = dict(of_examples)
+        for name, width in self._widths.items():
+            paddings[f"{name}_ids"] = Padding(of_examples[f"{name}_ids"].value, (width,))
+            paddings[f"{name}_segment_ids"] = paddings[f"{name}_positions"] = Padding(0, (width,))
+        return paddings
+
+    def __call__(self, examples: Rows, order: tf.Tensor) -> Rows:
+        """Packs the examples. `order` breaks ties between those of equal length."""
+        lengths = tf.stack([examples.lengths[name] for name in self._widths], axis=1)
+        # An empty example takes up a token's room, so that a row has at most `size` segments.
+        row, count = _assign(tf.maximum(lengths, 1), list(self._widths.values()), order)
+        order = sorted_by(order, tf.gather(row, order))
+        splits = tf.searchsorted(tf.gather(row, order), tf.range(count + 1), out_type=tf.int64)
+        segment = tf.cast(tf.ragged.range(splits[1:] - splits[:-1]).values, tf.int32) + 1
+
+        fields = take(examples.fields, order)
+        for name in self._widths:
+            ids, length = fields[f"{name}_ids"], fields[f"{name}_length"]
+            fields[f"{name}_segment_ids"] = ids.with_values(tf.gather(segment, ids.value_rowids()))
+            fields[f"{name}_positions"] = tf.ragged.range(length)
+        packed = {}
+        for key, field in fields.items():
+            rows = tf.RaggedTensor.from_row_splits(field, splits, validate=False)
+            packed[key] = rows.merge_dims(1, 2) if isinstance(field, tf.RaggedTensor) else rows
+        totals = {
+            name: tf.math.unsorted_segment_sum(length, row, count)
+            for name, length in examples.lengths.items()
+        }
+        return Rows(packed, totals, tf.fill([count], self.size))
+
+
+def _assign(lengths: tf.Tensor, widths: list[int], order: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The row of each example, and the number of rows: first-fit decreasing, a round at a time.
+
+    It opens as few rows as the waiting examples could fill. In each round every open row takes
+    the longest waiting example that fits. When none can, those rows close and more are opened.
+    """
+    # One scale for all features, rounded so that what fits on it fits on each of them.
+    scale, width = max(widths), tf.constant(widths, tf.int64)
+    lengths = tf.cast(lengths, tf.int64)
+    sizes = tf.reduce_max(-(-lengths * scale // width), axis=1)
+
+    def deal(waiting: tf.Tensor, row: tf.Tensor, free: tf.Tensor, first: tf.Tensor) -> tuple:
+        room = tf.reduce_min(free * scale // width, axis=1)
+        takers = tf.argsort(room, direction="DESCENDING", stable=True)
+        longest_that_fits = tf.searchsorted(-tf.gather(sizes, waiting), -tf.gather(room, takers))
+        # Rows that want the same example take it and the ones after it in turn.
+        turn = tf.range(tf.size(takers))
+        picks = turn + _running_max(longest_that_fits - turn)
+        served = where(picks < tf.size(waiting))
+        takers, picks = tf.gather(takers, served), tf.gather(picks, served)
+        taken = tf.gather(waiting, picks)
+        stays = tf.tensor_scatter_nd_update(
+            tf.ones_like(waiting, tf.bool), picks[:, None], tf.zeros_like(picks, tf.bool)
+        )
+        return (
+            tf.boolean_mask(waiting, stays),
+            tf.tensor_scatter_nd_update(row, taken[:, None], first + takers),
+            tf.tensor_scatter_nd_sub(free, takers[:, None], tf.gather(lengths, taken)),
+            first,
+        )
+
+    def any_fits(waiting: tf.Tensor, _: tf.Tensor, free: tf.Tensor, __: tf.Tensor) -> tf.Tensor:
+        most_room = tf.reduce_max(tf.reduce_min(free * scale // width, axis=1))
+        return tf.reduce_any(tf.gather(sizes, waiting[-1:]) <= most_room)
+
+    def fill_new_rows(waiting: tf.Tensor, row: tf.Tensor, first: tf.Tensor) -> tuple:
+        needed = tf.reduce_max(-(-tf.reduce_sum(tf.gather(lengths, waiting), axis=0) // width))
+        free = tf.tile(width[None], [needed, 1])
+        waiting, row, _, _ = tf.while_loop(
+            any_fits,
+            deal,
+            (waiting, row, free, first),
+            shape_invariants=(vector, vector, tf.TensorShape([None, len(widths)]), first.shape),
+        )
+        return waiting, row, first + tf.cast(needed, tf.int32)
+
+    vector = tf.TensorShape([None])
+    _, row, count = tf.while_loop(
+        lambda waiting, *_: tf.size(waiting) > 0,
+        fill_new_rows,
+        (sorted_by(order, -tf.gather(sizes, order)), tf.zeros_like(order), tf.constant(0)),
+        shape_invariants=(vector, vector, tf.TensorShape([])),
+    )
+    return row, count
+
+
+def _running_max(values: tf.Tensor) -> tf.Tensor:
+    """The cumulative maximum, for which TensorFlow has no op, by doubling the reach."""
+
+    def widen(reach: tf.Tensor, most: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        behind = tf.concat([most[:reach], most[:-reach]], 0)
+        return reach * 2, tf.ensure_shape(tf.maximum(most, behind), values.shape)
+
+    return tf.while_loop(lambda reach, _: reach < tf.size(values), widen, (1, values))[1]

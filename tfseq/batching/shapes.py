@@ -1,0 +1,36 @@
+"""A small fixed set of batch shapes, so that XLA compiles a step only a few times."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfseq.batching.budget import Budget
+from tfseq.config import Batching
+from tfseq.config.batching import ROW_MULTIPLE
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedShapes:
+    """One shape for each of `lengths`. An update takes the shortest that holds all its rows."""
+
+    lengths: Sequence[int]
+
+    def number_of(self, sizes: tf.Tensor) -> tf.Tensor:
+        return tf.searchsorted(tf.constant(self.lengths), sizes)
+
+    def round_up(self, sizes: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.lengths, self.number_of(sizes))
+
+    def device_rows(self, batching: Batching, replicas: int) -> list[int]:
+        """The rows of each shape: a replica's even share of a full update, rounded up."""
+        budget = Budget(batching.max_tokens, batching.max_sentences, ROW_MULTIPLE)
+        cap = Budget(
+            batching.max_tokens_per_device, batching.max_sentences_per_device, ROW_MULTIPLE
+        )
+        heights = []
+        for length in self.lengths:
+            rows = budget.rows_of(length)
+            steps = -(-rows // (replicas * cap.rows_of(length)))
+            heights.append(-(-rows // (steps * replicas * ROW_MULTIPLE)) * ROW_MULTIPLE)
+        return heights

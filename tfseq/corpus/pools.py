@@ -1,0 +1,136 @@
+"""Draws pools: bounded, seeded sets of examples from all over a split.
+
+Each corpus is an endless stream of passes, and each pass is an order of its blocks. A pool is
+the next stretch of every corpus's stream, so (epoch, pool) says what it holds, with no state.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfseq.config import Split
+from tfseq.corpus import Store
+from tfseq.randomness import permutation, random_numbers
+
+Records = dict[str, tf.Tensor | tf.RaggedTensor]
+
+POOL_EXAMPLES = 2**16
+_SAMPLE_BLOCKS = 32
+_SAMPLE_BYTES = 2**24
+
+
+class Pools:
+    """The pools of a split.
+
+    `quotas` gives each corpus's examples in an epoch. With no `seed`, pools are consecutive runs.
+    """
+
+    def __init__(
+        self,
+        stores: Sequence[Store],
+        pool_size: int,
+        seed: int | None = None,
+        quotas: Sequence[int] | None = None,
+    ) -> None:
+        self.stores = stores
+        self.quotas = quotas or [store.examples for store in stores]
+        self.examples = sum(self.quotas)
+        self.count = max(1, math.ceil(self.examples / pool_size))
+        self._seed = seed
+
+    def read(self, epoch: tf.Tensor, pool: tf.Tensor) -> Records:
+        parts = [
+            self._run(number, pool) if self._seed is None else self._draw(number, epoch, pool)
+            for number in range(len(self.stores))
+        ]
+        return _join(self.stores, parts)
+
+    def _run(self, number: int, pool: tf.Tensor) -> Records:
+        store = self.stores[number]
+        first = sum(self.quotas[:number])
+        start, stop = (
+            tf.clip_by_value(edge * self.examples // self.count - first, 0, store.examples)
+            for edge in (pool, pool + 1)
+        )
+        return _read_stretch(store, tf.range(len(store.block_sizes), dtype=tf.int64), start, stop)
+
+    def _draw(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Records:
+        store, quota = self.stores[number], self.quotas[number]
+        start, stop = (epoch * quota + edge * quota // self.count for edge in (pool, pool + 1))
+        size = max(store.examples, 1)
+        first_pass = start // size
+        passes = tf.range(first_pass, tf.maximum(stop - 1, start) // size + 1)
+        pools_per_pass = math.ceil(store.examples * self.count / max(quota, 1))
+        blocks = tf.map_fn(
+            lambda each: _block_order(
+                (self._seed or 0, number, each), len(store.block_sizes), pools_per_pass
+            ),
+            passes,
+        )
+        offset = first_pass * size
+        return _read_stretch(store, tf.reshape(blocks, [-1]), start - offset, stop - offset)
+
+
+def sample(stores: Sequence[Store]) -> Records:
+    """The same evenly spread examples for every seed: all of them, for a small corpus."""
+    parts = []
+    for store in stores:
+        blocks = len(store.block_sizes)
+        wanted = min(_SAMPLE_BLOCKS, math.ceil(_SAMPLE_BYTES * blocks / max(store.text_bytes, 1)))
+        chosen = np.arange(min(wanted, blocks)) * blocks // max(min(wanted, blocks), 1)
+        parts.append(store.read(tf.constant(chosen, tf.int64)))
+    return _join(stores, parts)
+
+
+def epoch_quotas(split: Split, sizes: Sequence[int]) -> list[int]:
+    """How many examples each corpus gives to an epoch. They add up to the sum of the sizes."""
+    if not split.is_resampled:
+        return list(sizes)
+    if split.temperature:
+        shares = (np.array(sizes) / max(sizes)) ** (1 / split.temperature)
+    else:
+        shares = np.array([corpus.weight for corpus in split.corpora])
+    edges = np.round(np.cumsum(shares) / shares.sum() * sum(sizes)).astype(np.int64)
+    quotas = np.diff(edges, prepend=0)
+    # However small its share, no corpus is left out for good.
+    for starved in np.flatnonzero(quotas == 0):
+        quotas[quotas.argmax()] -= 1
+        quotas[starved] = 1
+    return quotas.tolist()
+
+
+def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.Tensor:
+    """One pass's order, in which each pool's stretch has a block of every part of the corpus.
+
+    The corpus is cut into strata of `pools` blocks, and each round takes one from each stratum.
+    On a corpus sorted by domain this gives far truer shares than an independent draw.
+    """
+    width = max(1, min(pools, blocks))
+    strata = tf.cast(permutation((*key, 0), math.ceil(blocks / width)), tf.int64)
+    rounds = tf.range(width, dtype=tf.int64)[:, None]
+    order = tf.reshape(strata * width + (rounds + random_numbers((*key, 1), strata)) % width, [-1])
+    return tf.boolean_mask(order, order < blocks)
+
+
+def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> Records:
+    """Examples `start` to `stop` of the blocks laid end to end."""
+    sizes = tf.gather(tf.constant(store.block_sizes, tf.int64), blocks)
+    ends = tf.cumsum(sizes)
+    skipped = tf.reduce_max(tf.concat([[0], tf.boolean_mask(ends, ends <= start)], 0))
+    records = store.read(tf.boolean_mask(blocks, (ends > start) & (ends - sizes < stop)))
+    return {name: column[start - skipped : stop - skipped] for name, column in records.items()}
+
+
+def _join(stores: Sequence[Store], parts: Sequence[Records]) -> Records:
+    """Concatenates the corpora's records, with `index` running across them."""
+    if len(parts) == 1:
+        return parts[0]
+    first = 0
+    for store, part in zip(stores, parts, strict=True):
+        part["index"] += first
+        part.setdefault("weight", tf.ones_like(part["index"], tf.float32))
+        first += store.examples
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: tf.concat([part[name] for part in parts], 0) for name in shared}

@@ -1,0 +1,30 @@
+"""Randomness as a pure function of a key, so that every worker and every restart agrees.
+
+`tf.fingerprint` is fixed for all TensorFlow versions, which keeps stored positions valid.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+Key = Sequence[int | tf.Tensor]
+
+
+def random_numbers(key: Key, items: tf.Tensor) -> tf.Tensor:
+    """A non-negative int64 for each of a vector of integers."""
+    salt = _hash(tf.stack([tf.cast(_tensor(part), tf.int64) for part in key])[None])
+    items = tf.cast(items, tf.int64)
+    return _hash(tf.stack([tf.broadcast_to(salt, tf.shape(items)), items], axis=1))
+
+
+def permutation(key: Key, count: int | tf.Tensor) -> tf.Tensor:
+    """The int32 numbers below `count`, shuffled."""
+    return tf.argsort(random_numbers(key, tf.range(count)), stable=True)
+
+
+def _tensor(part: int | tf.Tensor) -> tf.Tensor:
+    return tf.convert_to_tensor(part, dtype_hint=tf.int64)
+
+
+def _hash(rows: tf.Tensor) -> tf.Tensor:
+    return tf.bitwise.bitwise_and(tf.bitcast(tf.fingerprint(rows), tf.int64), 2**62 - 1)

@@ -1,0 +1,64 @@
+"""The graph that every entry shares: pools of records in, one worker's device batches out."""
+
+import os
+import sys
+from collections.abc import Callable, Collection, Mapping
+
+import tensorflow as tf
+
+from tfseq.batching.batcher import Batcher, Schedule
+from tfseq.batching.devices import Worker
+from tfseq.batching.rows import Outcomes, RowMaker
+from tfseq.batching.sequences import SequenceRows
+from tfseq.config import Config, Mode
+from tfseq.errors import DataError
+from tfseq.features import SequenceEncoder
+
+# Each pool in flight holds tens of megabytes.
+PARALLEL_POOLS = min(os.cpu_count() or 1, 4)
+_PREFETCHED_STEPS = 8
+
+
+def row_maker(
+    config: Config, mode: Mode, encoders: Mapping[str, SequenceEncoder], present: Collection[str]
+) -> RowMaker:
+    """What turns the task's records into rows. `present` names the features that they hold."""
+    features = {name: each for name, each in config.features.items() if name in present}
+    if not any(feature.is_sequence for feature in features.values()):
+        raise DataError(
+            f"The {mode} data holds none of the features {', '.join(encoders)}. Add one of them."
+        )
+    return SequenceRows(features, encoders, training=mode == "train")
+
+
+def device_batches(
+    pools: tf.data.Dataset, schedule: Callable[..., Schedule], batcher: Batcher, worker: Worker
+) -> tf.data.Dataset:
+    """Schedules several pools at once, and yields their batches in order."""
+    options = tf.data.Options()
+    # Every worker already takes its own share. Sharding that again would lose examples.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return (
+        pools.map(schedule, num_parallel_calls=PARALLEL_POOLS, deterministic=True)
+        .flat_map(lambda planned: batcher.batches(planned, worker))
+        .prefetch(_PREFETCHED_STEPS * worker.own_replicas)
+        .with_options(options)
+    )
+
+
+def log_outcomes(outcomes: Outcomes, mode: Mode, pool: tf.Tensor, wanted: tf.Tensor) -> None:
+    """Prints from inside the graph what a pool dropped or cut, if anything."""
+    named = {f"dropped as {reason}": mask for reason, mask in outcomes.dropped.items()}
+    named |= outcomes.noted
+    counts = tf.stack([tf.math.count_nonzero(mask) for mask in named.values()])
+
+    def say() -> tf.Tensor:
+        parts = tf.strings.as_string(counts) + [f" {name}" for name in named]
+        listed = tf.strings.reduce_join(tf.boolean_mask(parts, counts > 0), separator=", ")
+        size = tf.size(outcomes.noted["cut"])
+        tf.print(
+            f"tfseq: {mode} pool", pool, "of", size, "examples:", listed, output_stream=sys.stderr
+        )
+        return tf.constant(True)
+
+    tf.cond(wanted & tf.reduce_any(counts > 0), say, lambda: tf.constant(False))
