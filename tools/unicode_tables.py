@@ -4,13 +4,15 @@ Each reference was built with its own version of Unicode, and matching it means 
 Run it from the root of the repository, with the `test` extra installed.
 """
 
+import ctypes
 import itertools
 import json
 import pathlib
 
+import pyonmttok
 from tokenizers import normalizers, pre_tokenizers
 
-from tfseq.tokenizers import wordpiece
+from tfseq.tokenizers import opennmt_rules, opennmt_scripts, wordpiece
 
 FOLDER = pathlib.Path(wordpiece.__file__).parent
 # Surrogates cannot occur in UTF-8.
@@ -43,6 +45,46 @@ def wordpiece_tables():
     }
 
 
+def opennmt_tables():
+    """Calls the C++ library in pyonmttok's Linux wheel, and the ICU 73 that is linked into it."""
+    libraries = pathlib.Path(pyonmttok.__file__).parent.with_suffix(".libs")
+    library = ctypes.CDLL(next(libraries.glob("libOpenNMTTokenizer*")))
+    script_after = library._ZN4onmt7unicode10get_scriptEii
+    kinds = opennmt_rules.Kind
+    # ICU numbers the general categories: L from 1, M from 6, N from 9 and Z from 12.
+    by_category = [kinds.OTHER, *[kinds.LETTER] * 5, *[kinds.MARK] * 3, *[kinds.NUMBER] * 3]
+    by_category += [*[kinds.SPACE] * 3, *[kinds.OTHER] * 15]
+
+    def kind(character):
+        if character < " " or character == "\ufeff":
+            return kinds.SPACE if character == "\0" else kinds.DELETED
+        return by_category[library.u_charType_73(ord(character)) & 0xFF]
+
+    def choices(character):
+        """The scripts that a character can have, its default first. None: whichever precedes."""
+        code, nowhere = ord(character), 9999
+        default = script_after(code, nowhere)
+        if default == nowhere:
+            return None
+        if library.uscript_getScript_73(code, ctypes.byref(ctypes.c_int())) != 0:
+            return (default,)
+        others = (script for script in range(256) if script_after(code, script) == script)
+        return tuple(dict.fromkeys([default, *others]))
+
+    found = list(map(choices, CHARACTERS))
+    shared = sorted({each for each in found if each and len(each) > 1})
+    # Scripts that share characters come first, so that a narrow table covers them.
+    scripts = dict.fromkeys(itertools.chain(*shared, *filter(None, found)))
+    number = {script: place for place, script in enumerate(scripts)}
+    value = {None: opennmt_scripts.INHERITED} | {(script,): number[script] for script in scripts}
+    value |= {each: opennmt_scripts.FIRST_SHARED - place for place, each in enumerate(shared)}
+    return {
+        "kinds": as_ranges(map(kind, CHARACTERS)),
+        "scripts": as_ranges(map(value.get, found)),
+        "shared": [[number[script] for script in each] for each in shared],
+    }
+
+
 if __name__ == "__main__":
-    for name, tables in (("wordpiece", wordpiece_tables),):
+    for name, tables in (("wordpiece", wordpiece_tables), ("opennmt", opennmt_tables)):
         (FOLDER / f"{name}.json").write_text(json.dumps(tables(), separators=(",", ":")) + "\n")

@@ -6,6 +6,7 @@ from typing import Any
 from tfseq.config import TokenizerConfig, parse_tokenizer
 from tfseq.tokenizers.base import Tokenizer
 from tfseq.tokenizers.markers import looks_like_pieces
+from tfseq.tokenizers.opennmt import OpenNMTTokenizer
 from tfseq.tokenizers.sentencepiece import SentencePieceTokenizer
 from tfseq.tokenizers.whitespace import WhitespaceTokenizer
 from tfseq.tokenizers.wordpiece import WordPieceTokenizer
@@ -16,6 +17,7 @@ _KINDS: dict[str, Any] = {
     "sentencepiece": SentencePieceTokenizer,
     "wordpiece": WordPieceTokenizer,
     "whitespace": WhitespaceTokenizer,
+    "opennmt": OpenNMTTokenizer,
 }
 
 

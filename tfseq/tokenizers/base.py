@@ -11,7 +11,6 @@ from tfseq.errors import ConfigError
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
 
-_BLANK = r"[\t-\r\x{85}\p{Z}]*"
 # No tokenizer branches on a tensor, and AutoGraph would spend seconds on finding that out.
 _plain_ops = tf.autograph.experimental.do_not_convert
 
@@ -38,17 +37,17 @@ class Tokenizer(tf.Module, abc.ABC):
     @_plain_ops
     def tokenize(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to pieces `[n, None]`."""
-        return self._tokenize(as_texts(texts))
+        return self._tokenize(_as_texts(texts))
 
     @_plain_ops
     def encode(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to int32 ids `[n, None]`, without BOS or EOS."""
-        return self._encode(as_texts(texts))
+        return self._encode(_as_texts(texts))
 
     @_plain_ops
     def encode_with_offsets(self, texts: Any) -> Offsets:
         """The ids of `encode`, with each one's start and exclusive end in its text's characters."""
-        return self._encode_with_offsets(as_texts(texts))
+        return self._encode_with_offsets(_as_texts(texts))
 
     @_plain_ops
     def detokenize(self, pieces: Any) -> tf.Tensor:
@@ -85,14 +84,17 @@ class Tokenizer(tf.Module, abc.ABC):
         )
 
 
-def as_texts(texts: Any) -> tf.Tensor:
-    """A vector of strings, in which those of whitespace alone are empty."""
-    texts = tf.ensure_shape(tf.convert_to_tensor(texts, tf.string), [None])
-    return tf.where(tf.strings.regex_full_match(texts, _BLANK), "", texts)
+def blank_to_empty(texts: tf.Tensor) -> tf.Tensor:
+    """For tokenizers that would make a token of a lone tab or no-break space."""
+    return tf.where(tf.strings.regex_full_match(texts, r"[\t-\r\p{Z}]*"), "", texts)
 
 
 def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=bytes.hex).encode()).hexdigest()
+
+
+def _as_texts(texts: Any) -> tf.Tensor:
+    return tf.ensure_shape(tf.convert_to_tensor(texts, tf.string), [None])
 
 
 def _as_rows(rows: Any, dtype: tf.DType, padding: int | None = None) -> tf.RaggedTensor:

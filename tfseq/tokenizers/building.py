@@ -14,8 +14,13 @@ from tfseq.config import Config, ConfigLike, TokenizerConfig, parse_config
 from tfseq.config.tokenizers import SentencePieceConfig
 from tfseq.errors import ConfigError, DataError, VocabularyError
 from tfseq.progress import logger, progress
-from tfseq.tokenizers import sentencepiece_model, sentencepiece_training, whitespace, wordpiece
-from tfseq.tokenizers.base import as_texts
+from tfseq.tokenizers import (
+    opennmt,
+    sentencepiece_model,
+    sentencepiece_training,
+    whitespace,
+    wordpiece,
+)
 from tfseq.tokenizers.sentencepiece import SentencePieceTokenizer
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
 
@@ -184,7 +189,9 @@ class _Builder:
                 splitter(settings), [tf.TensorSpec([None], tf.string)], autograph=False
             )
             for chunk in self._texts([name for name in users if users[name] == settings]):
-                tokens, _, times = tf.unique_with_counts(split(as_texts(chunk)).values)
+                tokens, _, times = tf.unique_with_counts(
+                    split(tf.constant(chunk, tf.string)).values
+                )
                 names = map(bytes.decode, tokens.numpy())
                 counts.update(dict(zip(names, times.numpy().tolist(), strict=True)))
         if not counts:
@@ -211,6 +218,8 @@ class _Builder:
 
 
 def _word_splitter(settings: Any) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+    if settings.type == "opennmt":
+        return functools.partial(opennmt.split, config=settings)
     return whitespace.split
 
 

@@ -3,9 +3,13 @@
 import functools
 import importlib.resources
 import json
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from tfseq.tokenizers.words import replace_rows
 
 
 @functools.cache
@@ -14,25 +18,46 @@ def unicode_tables(name: str) -> dict[str, Any]:
     return json.loads(importlib.resources.files(__package__).joinpath(f"{name}.json").read_bytes())
 
 
-def look_up(ranges: dict[str, list[int]], characters: tf.Tensor) -> tf.Tensor:
+def look_up(ranges: Mapping[str, list[int]], characters: tf.Tensor) -> tf.Tensor:
     """Each character's value, in a table of ascending `starts` and their `values`."""
-    ends = tf.constant(ranges["starts"][1:])
-    return tf.gather(ranges["values"], tf.searchsorted(ends, characters, side="right"))
+    starts, values = (np.array(ranges[key], np.int32) for key in ("starts", "values"))
+    # Indexing is many times faster than searching, but all of Unicode would bloat an export.
+    dense = values[np.searchsorted(starts[1:], np.arange(0x1000), side="right")]
+    found = tf.gather(dense, tf.minimum(characters, len(dense) - 1))
+    far = tf.where(characters >= len(dense))
+    place = tf.searchsorted(starts[1:], tf.gather_nd(characters, far), side="right")
+    return tf.tensor_scatter_nd_update(found, far, tf.gather(values, place))
 
 
-def code_points(texts: tf.Tensor) -> tf.RaggedTensor:
-    """Invalid UTF-8 becomes U+FFFD."""
-    return tf.strings.unicode_decode(texts, "UTF-8")
+def substitute(
+    characters: tf.Tensor, table: Mapping[str, str], where: Any = True
+) -> tf.RaggedTensor:
+    """A row for each character: what the table has for it, or else itself."""
+    keys = sorted(table)
+    codes = np.array([ord(key) for key in keys], np.int32)
+    ranges = dict.fromkeys([0, *(codes + 1).tolist()], -1) | {ord(k): i for i, k in enumerate(keys)}
+    starts = sorted(ranges)
+    place = look_up({"starts": starts, "values": [ranges[start] for start in starts]}, characters)
+    changes = (place >= 0) & where
+    each_alone = tf.range(tf.size(characters, tf.int64) + 1)
+    same = tf.RaggedTensor.from_row_splits(characters, each_alone, validate=False)
+    substitutes = tf.RaggedTensor.from_row_splits(
+        np.array([ord(each) for key in keys for each in table[key]], np.int32),
+        np.cumsum([0, *(len(table[key]) for key in keys)]),
+        validate=False,
+    )
+    return replace_rows(same, changes, tf.gather(substitutes, tf.boolean_mask(place, changes)))
 
 
 def previous(values: tf.Tensor, first: Any) -> tf.Tensor:
     return tf.concat([[first], values], 0)[:-1]
 
 
-def following(values: tf.Tensor, last: Any) -> tf.Tensor:
-    return tf.concat([values, [last]], 0)[1:]
-
-
 def running_count(flags: tf.Tensor) -> tf.Tensor:
     """For each place from 0 to the end, how many flags before it are true."""
     return tf.concat([[0], tf.cumsum(tf.cast(flags, tf.int64))], 0)
+
+
+def carry_forward(values: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    """The value at the latest place where `where` is true, which it must be at the first."""
+    return tf.gather(tf.boolean_mask(values, where), tf.cumsum(tf.cast(where, tf.int32)) - 1)

@@ -9,7 +9,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tfseq.config.tokenizers import SentencePieceConfig
 from tfseq.tokenizers import sentencepiece_model as models
-from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
+from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.markers import SPACER
 from tfseq.tokenizers.words import by_word, replace_rows
@@ -39,8 +39,7 @@ class SentencePieceTokenizer(Tokenizer):
         self._id_kernel = tensorflow_text.SentencepieceTokenizer(content)
         self._piece_kernel = tensorflow_text.SentencepieceTokenizer(content, tf.string)
         self._goes_by_word = models.keeps_words_apart(model)
-        # A literal ▁ is dropped at the end of a line, but not at the end of a word.
-        self._bound = None if models.spacer_is_a_space(model) else f"(?s).*{SPACER}"
+        self._tidies_spaces = models.tidies_spaces(model)
         fast = models.for_fast_kernel(model) if self._goes_by_word else None
         self._fast_kernel = tensorflow_text.FastSentencepieceTokenizer(fast) if fast else None
 
@@ -65,7 +64,14 @@ class SentencePieceTokenizer(Tokenizer):
 
     def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
         split = functools.partial(self._split_each, as_pieces=as_pieces)
-        return by_word(split, texts, self._bound) if self._goes_by_word else split(texts)
+        if not self._goes_by_word:
+            return split(self._prepared(texts))
+        # A literal ▁ is dropped at the end of a line, but not at the end of a word within it.
+        bound = None if self._tidies_spaces else rf"\C*{SPACER}"
+        return by_word(split, self._prepared(texts), bound)
+
+    def _prepared(self, texts: tf.Tensor) -> tf.Tensor:
+        return texts if self._tidies_spaces else blank_to_empty(texts)
 
     def _split_each(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
         kernel = self._piece_kernel if as_pieces else self._id_kernel
@@ -82,7 +88,7 @@ class SentencePieceTokenizer(Tokenizer):
         ids = self._encode(texts)
         # Only this kernel has offsets. It may break a tie of scores otherwise than `encode`,
         # but it cuts the same normalized text, so its pieces serve as a ruler.
-        ruler, ruler_starts, ruler_ends = self._ruler(texts)
+        ruler, ruler_starts, ruler_ends = self._ruler(self._prepared(texts))
         widths = tf.strings.length(self._pieces, unit="UTF8_CHAR")
         marks = tf.cumsum(tf.gather(widths, ruler.values))
         reach = tf.cumsum(tf.gather(widths, ids.values))
@@ -94,7 +100,10 @@ class SentencePieceTokenizer(Tokenizer):
             return tf.where(places == tf.gather(previous(marks, 0), piece), start, inside)
 
         starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
-        return ids, ids.with_values(tf.minimum(starts, ends)), ids.with_values(ends)
+        # Where one character became several pieces, as ½ does, each of them gets that character.
+        is_spacer = tf.gather(self._pieces == SPACER, ids.values)
+        ends = tf.where(is_spacer, starts, tf.maximum(ends, starts + 1))
+        return ids, ids.with_values(starts), ids.with_values(ends)
 
     def _ruler(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
         """The kernel's ids, with flat offsets in characters, less the spaces before a piece."""

@@ -89,16 +89,17 @@ def keeps_words_apart(model: Model) -> bool:
     )
 
 
-def spacer_is_a_space(model: Model) -> bool:
-    """Whether normalization turns a literal ▁ into a space."""
-    return model.normalizer_spec.name in _NMT_RULES
+def tidies_spaces(model: Model) -> bool:
+    """Whether all whitespace, and a literal ▁, becomes spaces, of which the extra ones go."""
+    rules = model.normalizer_spec
+    return rules.name in _NMT_RULES and rules.remove_extra_whitespaces
 
 
 def for_fast_kernel(model: Model) -> bytes | None:
     """The model in a form that the fast kernel gets right for known characters, if there is one."""
     if not (
         model.trainer_spec.model_type == model.trainer_spec.UNIGRAM
-        and model.normalizer_spec.name in _NMT_RULES
+        and tidies_spaces(model)
         and not any(piece.type == _Piece.USER_DEFINED for piece in model.pieces)
     ):
         return None

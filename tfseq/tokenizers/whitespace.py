@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfseq.config.tokenizers import WhitespaceConfig
 from tfseq.tokenizers import markers
-from tfseq.tokenizers.base import Tokenizer, fingerprint
+from tfseq.tokenizers.base import Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.vocabulary import id_of, read_tokens
 
 SPECIALS = "<blank>", "<s>", "</s>"
@@ -55,4 +55,4 @@ class WhitespaceTokenizer(LookupTokenizer):
 
 def split(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits at ASCII whitespace only: subword tools leave no-break spaces inside pieces."""
-    return tf.strings.split(texts)
+    return tf.strings.split(blank_to_empty(texts))

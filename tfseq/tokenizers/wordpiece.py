@@ -13,14 +13,14 @@ from tfseq.errors import VocabularyError
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.characters import (
-    code_points,
     look_up,
     previous,
     running_count,
+    substitute,
     unicode_tables,
 )
 from tfseq.tokenizers.vocabulary import id_of, read_tokens
-from tfseq.tokenizers.words import by_word, regroup, replace_rows
+from tfseq.tokenizers.words import by_word, regroup
 
 SPECIALS = PAD, UNKNOWN, CLS, SEP, _ = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 LONGEST_WORD = 100
@@ -112,10 +112,10 @@ def split(texts: tf.Tensor, config: WordPieceConfig) -> tf.RaggedTensor:
 
 
 def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:
-    lines = code_points(texts)
+    lines = tf.strings.unicode_decode(texts, "UTF-8")
     characters, source = lines.values, tf.range(tf.size(lines.values, tf.int64))
     if lowercase:
-        folded = _fold(characters)
+        folded = substitute(characters, _foldings())
         characters, source = folded.values, folded.value_rowids()
     kind = look_up(unicode_tables("wordpiece")["kinds"], characters)
     kind = tf.where(kind == Kind.ACCENT, int(Kind.CONTROL if lowercase else Kind.LETTER), kind)
@@ -139,19 +139,8 @@ def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:
     )
 
 
-def _fold(characters: tf.Tensor) -> tf.RaggedTensor:
-    """A row for each character: its lower case, decomposed."""
-    changing, changed = _foldings()
-    place = tf.searchsorted(changing[:-1], characters)
-    changes = tf.gather(changing, place) == characters
-    each_alone = tf.range(tf.size(characters, tf.int64) + 1)
-    same = tf.RaggedTensor.from_row_splits(characters, each_alone, validate=False)
-    new = tf.gather(code_points(tf.constant(changed)), tf.boolean_mask(place, changes))
-    return replace_rows(same, changes, new)
-
-
 @functools.cache
-def _foldings() -> tuple[list[int], list[str]]:
+def _foldings() -> dict[str, str]:
+    """Characters and their decomposed lower case. Hangul's follow a rule that never changes."""
     hangul = {chr(code): unicodedata.normalize("NFD", chr(code)) for code in _HANGUL_SYLLABLES}
-    pairs = sorted({**unicode_tables("wordpiece")["foldings"], **hangul}.items())
-    return [ord(old) for old, _ in pairs], [new for _, new in pairs]
+    return unicode_tables("wordpiece")["foldings"] | hangul
