@@ -5,6 +5,7 @@ Texts are a list of byte strings. Numbers and lengths are one string of little-e
 """
 
 import collections
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -56,7 +57,7 @@ class BlockWriter:
         whole = hashlib.sha256()
         for column in sorted([*self.columns, MALFORMED]):
             whole.update(f"{column.name} {column.kind} {column.rank}\n".encode())
-            for key in (*_keys(column), f"bytes/{column.name}"):
+            for key in _keys(column.name, column.rank):
                 whole.update(self._hashes[key].digest())
         return whole.hexdigest()
 
@@ -81,26 +82,28 @@ class BlockWriter:
         example = tf.train.Example()
         fields = example.features.feature
         for place, column in enumerate((*self.columns, *BOOKKEEPING)):
-            if column is FAULT and not np.any(block[MALFORMED.name]):
+            if column is FAULT and not np.count_nonzero(block[MALFORMED.name]):
                 continue
             parts = _flatten(column, block[column.name])
             for key, strings in parts.items():
                 fields[key].bytes_list.value.extend(strings)
-            if place < len(self.columns):
-                # A reader that infers the rank knows it only once it has met some ids.
-                self.columns[place] = column._replace(rank=max(column.rank, len(parts) - 1))
             if place < len(self.columns) or column is MALFORMED:
                 self._hash(column, parts)
+            if len(parts) > column.rank + 1:
+                # A reader that infers the rank knows it only once it has met some ids.
+                self.columns[place] = column._replace(rank=len(parts) - 1)
         return example.SerializeToString(deterministic=True)
 
     def _hash(self, column: Column, parts: Mapping[str, list[bytes]]) -> None:
-        for key, strings in parts.items():
-            joined = b"".join(strings)
-            self._hashes[key].update(joined)
-        if column.kind == "text":
-            self._hashes[f"bytes/{column.name}"].update(_lengths(strings).tobytes())
+        *depths, key = parts
+        for depth in depths:
+            self._hashes[depth].update(parts[depth][0])
+        # No UTF-8 holds this byte, so it marks the end of each text beyond doubt.
+        end = b"\xff" if column.kind == "text" else b""
+        joined = end.join([*parts[key], b""])
+        self._hashes[key].update(joined)
         if column.kind == "text" or column.rank:
-            self.value_bytes += len(joined)
+            self.value_bytes += len(joined) - len(end) * len(parts[key])
 
 
 def example_bytes(rows: Rows, columns: Sequence[Column]) -> np.ndarray:
@@ -128,11 +131,13 @@ def _lengths(values: Sequence[Any]) -> np.ndarray:
     return np.fromiter(map(len, values), "<i4", len(values))
 
 
-def _keys(column: Column) -> list[str]:
+@functools.cache
+def _keys(name: str, rank: int) -> list[str]:
     """The outermost lengths first, the values last."""
-    return [*(f"{depth}/{column.name}" for depth in range(column.rank)), f"values/{column.name}"]
+    return [*(f"{depth}/{name}" for depth in range(rank)), f"values/{name}"]
 
 
+@functools.cache
 def _dtype(column: Column) -> np.dtype:
     return np.dtype(column.kind).newbyteorder("<")
 
@@ -143,7 +148,7 @@ def _flatten(column: Column, values: Any) -> dict[str, list[bytes]]:
         parts.append([_lengths(values).tobytes()])
         values = list(itertools.chain.from_iterable(values))
     flat = values if column.kind == "text" else [np.asarray(values, _dtype(column)).tobytes()]
-    return dict(zip(_keys(column._replace(rank=len(parts))), [*parts, flat], strict=True))
+    return dict(zip(_keys(column.name, len(parts)), [*parts, flat], strict=True))
 
 
 def decode_block(record: bytes, columns: Iterable[Column]) -> dict[str, list[Any]]:
@@ -155,14 +160,14 @@ def decode_block(record: bytes, columns: Iterable[Column]) -> dict[str, list[Any
 
     block = {}
     for column in columns:
-        *depths, key = _keys(column)
+        *depths, key = _keys(column.name, column.rank)
         is_text = column.kind == "text"
         values = list(fields[key].bytes_list.value) if is_text else array(key, _dtype(column))
         for depth in reversed(depths):
             splits = itertools.accumulate(array(depth, "<i4"), initial=0)
             values = [values[start:end] for start, end in itertools.pairwise(splits)]
         if column is FAULT and not values:
-            values = [b""] * len(array(_keys(MALFORMED)[0], bool))
+            values = [b""] * len(array(_keys(MALFORMED.name, 0)[0], bool))
         block[column.name] = values
     return block
 
@@ -184,7 +189,11 @@ def read_blocks(path: str, offsets: tf.Tensor) -> tf.Tensor:
 
 def parse_blocks(records: tf.Tensor, columns: Sequence[Column]) -> dict[str, Any]:
     """The blocks' examples, one after another, as a tensor or a ragged tensor for each column."""
-    spec = {key: tf.io.RaggedFeature(tf.string) for column in columns for key in _keys(column)}
+    spec = {
+        key: tf.io.RaggedFeature(tf.string)
+        for column in columns
+        for key in _keys(column.name, column.rank)
+    }
     fields = {key: each.values for key, each in tf.io.parse_example(records, spec).items()}
 
     def array(key: str, dtype: Any) -> tf.Tensor:
@@ -192,7 +201,7 @@ def parse_blocks(records: tf.Tensor, columns: Sequence[Column]) -> dict[str, Any
 
     examples = {}
     for column in columns:
-        *depths, key = _keys(column)
+        *depths, key = _keys(column.name, column.rank)
         values = fields[key] if column.kind == "text" else array(key, tf.as_dtype(column.kind))
         lengths = [tf.cast(array(depth, tf.int32), tf.int64) for depth in depths]
         examples[column.name] = tf.RaggedTensor.from_nested_row_lengths(

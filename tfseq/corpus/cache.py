@@ -132,7 +132,8 @@ def _publish(partial: pathlib.Path, final: pathlib.Path) -> None:
 
 def _lock(folder: pathlib.Path, how: int) -> int | None:
     """A descriptor that holds the lease, or None if the entry was deleted meanwhile."""
-    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.makedirs(folder)
     with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as on_failure:
         lease = os.open(folder / _LEASE, os.O_RDWR | os.O_CREAT, 0o666)
         on_failure.callback(os.close, lease)

@@ -61,11 +61,11 @@ class _Table:
     def records(self, held: Sequence[str]) -> Iterator[tuple[int, Sequence[Any] | Fault]]:
         if self.places and list(self.places) != list(held):
             raise self._refusal(f"holds {', '.join(self.places)}, but another {', '.join(held)}")
-        self._warn_of_guesses()
+        self._warn_of_header()
         places = list(self.places.values()) or [0] * len(held)
         width, header = len(self._first) or len(held), self._header
         all_text = all(self._source.features[name].type == "text" for name in held)
-        for line, row in self._rows:
+        for line, row in self._watched_for_quotes():
             if isinstance(row, Fault):
                 yield line, row
             elif not row[0].strip() and _is_spacing(row, width, all_text):
@@ -129,7 +129,21 @@ class _Table:
             f"line break? {remedy}."
         )
 
-    def _warn_of_guesses(self) -> None:
+    def _watched_for_quotes(self) -> Iterator[Row]:
+        """The rows, with one warning if quotes that are literal by default look otherwise."""
+        if not self._quoted and self._source.corpus.quoting is None:
+            for line, row in self._rows:
+                yield line, row
+                if isinstance(row, list) and any(map(_CSV_QUOTED.fullmatch, row)):
+                    logger.warning(
+                        f"{self._path}:{line}: a field is quoted as spreadsheets do it, and its "
+                        "quotes are kept as text. Set `quoting: csv` to remove them, or "
+                        "`quoting: none` to keep them."
+                    )
+                    break
+        yield from self._rows
+
+    def _warn_of_header(self) -> None:
         corpus = self._source.corpus
         by_number = corpus.columns and not corpus.names_columns
         if self._header and corpus.header is None and by_number:
@@ -170,19 +184,8 @@ def _lines(path: str, corpus: Corpus) -> Iterator[tuple[int, str | Fault]]:
 
 
 def _literal_rows(path: str, corpus: Corpus, delimiter: str) -> Iterator[Row]:
-    suspicious = corpus.quoting is None
     for line, text in _lines(path, corpus):
-        if isinstance(text, Fault):
-            yield line, text
-            continue
-        row = text.split(delimiter)
-        yield line, row
-        if suspicious and '""' in text and any(map(_CSV_QUOTED.fullmatch, row)):
-            suspicious = False
-            logger.warning(
-                f"{path}:{line}: a field is quoted as spreadsheets do it, and its quotes are kept "
-                "as text. Set `quoting: csv` to remove them, or `quoting: none` to keep them."
-            )
+        yield line, text if isinstance(text, Fault) else text.split(delimiter)
 
 
 def _quoted_rows(path: str, corpus: Corpus, delimiter: str) -> Iterator[Row]:

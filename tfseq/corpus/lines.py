@@ -8,7 +8,6 @@ from typing import IO, Any, NamedTuple
 from tfseq.corpus.files import Unreadable, read_pieces
 from tfseq.errors import DataError
 
-_UTF16 = "the file is UTF-16, not {encoding}. Save it as UTF-8, or set `encoding: utf-16`."
 _CR_ONLY = (
     "lines end in CR alone, as on old Macs, and only LF ends a line. Save the file with LF or "
     "CRLF line ends."
@@ -87,13 +86,21 @@ def _check_start(head: bytes, codec: str) -> None:
         raise Unreadable(f"the file is marked as UTF-8, not {codec}. Remove `encoding`.")
     if codec.startswith(("utf-16", "utf-32")):
         return
+    if found := _utf16_name(head):
+        raise Unreadable(
+            f"the file is UTF-16, not {codec.upper()}. Save it as UTF-8, or set "
+            f"`encoding: {found}`."
+        )
+
+
+def _utf16_name(head: bytes) -> str | None:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise Unreadable(_UTF16.format(encoding=codec))
-    for newline, order in ((b"\n\0", "le"), (b"\0\n", "be")):
-        ends = head.count(newline)
-        if ends and head.count(b"\0") > max(ends, len(head) // 50):
-            order = "be" if head.endswith(b"\0\n") else order
-            raise Unreadable(_UTF16.format(encoding=codec).replace("16`", f"16-{order}`"))
+        return "utf-16"
+    # Without a BOM it can pass for UTF-8, but has a NUL beside every line end and every space.
+    ends = max(head.count(b"\n\0"), head.count(b"\0\n"))
+    if 2 * ends > head.count(b"\n") and head.count(b"\0") > 2 * ends:
+        return "utf-16-be" if head.index(b"\n") % 2 else "utf-16-le"
+    return None
 
 
 def _whole_lines(pieces: Iterator[bytes], limit: int) -> Iterator[bytes]:

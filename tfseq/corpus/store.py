@@ -203,7 +203,9 @@ def _numbered(chunks: Iterable[Chunk]) -> Iterator[Rows]:
             INDEX.name: np.arange(start, start + count),
             MALFORMED.name: malformed,
             SHARD.name: np.full(count, shard),
-            LINE.name: np.fromiter(lines, np.int64, count),
+            LINE.name: np.arange(lines.start, lines.stop)
+            if isinstance(lines, range)
+            else np.array(lines),
             FAULT.name: causes,
         }
         start += count

@@ -1,0 +1,214 @@
+import concurrent.futures
+import gc
+import os
+import pathlib
+import resource
+import shutil
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+import tensorflow as tf
+
+from tests import support
+from tfseq.corpus import cache, readers
+from tfseq.errors import ConfigError, DataError
+
+LINES = support.sentences(600)
+
+# Stops for good in the middle of building a store.
+STALLING_BUILD = """
+import sys
+from tfseq.config import parse_config
+from tfseq.corpus import open_store, readers
+
+def stalling(source, read=readers.READERS[None]):
+    def chunks():
+        yield from read(source).chunks
+        print("stalled", flush=True)
+        sys.stdin.read()
+    return read(source)._replace(chunks=chunks())
+
+readers.READERS[None] = stalling
+text = {"tokenizer": {"type": "whitespace", "vocabulary": "unused.txt"}}
+data = {"train": {"files": {"text": "a"}}}
+config = parse_config({"cache_dir": "cache", "features": {"text": text}, "data": data})
+open_store(config, config.data.train.corpora[0])
+"""
+
+
+@pytest.fixture
+def open_lines(store_of):
+    support.write_lines("a", LINES)
+    return lambda path="a", **options: store_of({"files": {"text": path}}, ["text"], **options)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """A list that grows whenever line files are read."""
+    calls, read = [], readers.READERS[None]
+    monkeypatch.setitem(readers.READERS, None, lambda source: calls.append(1) or read(source))
+    return calls
+
+
+def texts(store):
+    return list(store.values("text"))
+
+
+def entries():
+    return {str(path.absolute()) for path in pathlib.Path("cache").glob("*/blocks.tfrecord")}
+
+
+def test_a_store_is_built_once_whatever_the_tokenizer(open_lines, store_of, builds):
+    path = open_lines().path
+    other = {"tokenizer": {"type": "sentencepiece", "model": "sp.model"}, "max_length": 9}
+    assert store_of({"files": {"text": "a"}}, {"text": other}).path == path
+    assert len(builds) == 1
+
+
+def test_options_that_change_the_values_are_not_served_from_the_cache(store_of, write):
+    files = {"text": write("a", "ä\n"), "label": write("b", "x\n")}
+
+    def values(names, **options):
+        features = {"text": None, "label": {"type": "label", "names": names}}
+        return store_of({"files": files, **options}, features).locate(0).text
+
+    assert values(["x", "y"]) == {"text": "ä", "label": 0}
+    assert values(["y", "x"]) == {"text": "ä", "label": 1}
+    assert values(["y", "x"], encoding="latin-1") == {"text": "Ã¤", "label": 1}
+
+
+def test_an_edit_that_keeps_size_and_time_is_noticed(open_lines):
+    for text in "abcde":
+        support.write_lines("a", [text])
+        os.utime("a", ns=(0, 0))
+        assert texts(open_lines()) == [text]
+
+
+def test_a_remote_corpus_is_read_and_its_edits_are_noticed(open_lines):
+    for text in "ab":
+        with tf.io.gfile.GFile("ram://corpus/0.txt", "w") as file:
+            file.write(text)
+        assert texts(open_lines("ram://corpus/*.txt")) == [text]
+        tf.io.gfile.remove("ram://corpus/0.txt")
+    with pytest.raises(ConfigError, match="cache_dir"):
+        open_lines(cache_dir="ram://cache")
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_stored(open_lines, monkeypatch):
+    def read_then_edit(source, read=readers.READERS[None]):
+        columns, chunks = read(source)
+        chunks = iter(list(chunks))
+        support.write_lines("a", ["new"])
+        return readers.Records(columns, chunks)
+
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="changed while"):
+        patch.setitem(readers.READERS, None, read_then_edit)
+        open_lines()
+    assert texts(open_lines()) == ["new"]
+
+
+def flip_a_byte(path):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 2)
+        byte = file.read(1)[0]
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([byte ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("name", ["blocks.tfrecord", "manifest.json.gz"])
+@pytest.mark.parametrize("damage", [flip_a_byte, os.unlink, lambda path: os.truncate(path, 30)])
+def test_a_damaged_store_is_rebuilt_also_for_the_job_that_holds_it(
+    open_lines, builds, name, damage
+):
+    running = open_lines()
+    damage(pathlib.Path(running.path).with_name(name))
+    assert texts(open_lines()) == texts(running) == LINES
+    assert len(builds) == 2
+
+
+def test_damage_during_a_run_is_never_served(open_lines):
+    store = open_lines()
+    flip_a_byte(pathlib.Path(store.path))
+    with pytest.raises(tf.errors.DataLossError):
+        store.read([0, 1, 2])
+    with pytest.raises(DataError, match="damaged"):
+        texts(store)
+
+
+def test_a_full_disk_gives_a_message_and_leaves_nothing(open_lines):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(DataError, match="Cannot write the store.*cache_dir"):
+            open_lines()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert sum(path.stat().st_size for path in pathlib.Path("cache").glob("*/*")) < 100
+    assert texts(open_lines()) == LINES
+
+
+def test_a_cache_dir_that_is_a_file_gives_a_message(open_lines):
+    with pytest.raises(DataError, match="cache_dir"):
+        open_lines(cache_dir="a")
+
+
+def test_a_process_waits_for_another_and_takes_over_when_that_is_killed(open_lines, builds):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        concurrent.futures.ThreadPoolExecutor() as threads,
+        subprocess.Popen([sys.executable, "-c", STALLING_BUILD], **pipes) as other,
+    ):
+        assert other.stdout.readline() == b"stalled\n"
+        open_lines(support.write_lines("b", ["tidies up"]))
+        (partial,) = pathlib.Path("cache").glob("*/partial")
+        waiting = threads.submit(open_lines)
+        assert not concurrent.futures.wait([waiting], timeout=0.3).done
+        other.kill()
+        assert texts(waiting.result()) == LINES
+    assert not partial.exists()
+
+
+def test_workers_that_start_together_build_once(open_lines, builds):
+    start = threading.Barrier(6)
+
+    def worker(_):
+        start.wait()
+        return open_lines()
+
+    with concurrent.futures.ThreadPoolExecutor(6) as threads:
+        stores = list(threads.map(worker, range(6)))
+    assert len(builds) == 1
+    assert all(texts(store) == LINES for store in stores)
+
+
+def test_a_running_job_keeps_its_store_until_it_lets_go(open_lines):
+    running = open_lines()
+    support.write_lines("a", ["new"])
+    new = open_lines()
+    assert (texts(running), texts(new)) == (LINES, ["new"])
+    del running
+    gc.collect()
+    open_lines()
+    assert entries() == {new.path}
+
+
+def test_useless_entries_are_cleared_away_and_nothing_else(open_lines, write):
+    held = {name: open_lines(write(name, name)) for name in ("gone", "old", "killed", "wanted")}
+    folders = {name: pathlib.Path(store.path).parent for name, store in held.items()}
+    os.unlink("gone")
+    long_ago = time.time() - (cache.UNUSED_DAYS + 1) * 24 * 3600
+    os.utime(folders["old"] / "lease", (long_ago, long_ago))
+    (folders["killed"] / "manifest.json.gz").rename(folders["killed"] / "partial")
+    newer = folders["wanted"].with_name(folders["wanted"].name.replace("-v1-", "-v99-"))
+    shutil.copytree(folders["wanted"], newer)
+    foreign = [write("cache/notes.txt", "mine"), write("cache/tfseq-v1-mine/partial", "mine")]
+    del held
+    gc.collect()
+    kept = {pathlib.Path(open_lines().path).parent, folders["wanted"], newer}
+    assert set(pathlib.Path("cache").absolute().glob("tfseq-*-*-*")) == kept
+    assert all(map(os.path.exists, foreign))
