@@ -3,6 +3,8 @@
 SIGTERM and Ctrl-C save a checkpoint first.
 """
 
+import os
+
 from absl import flags as absl_flags
 
 from tfseq.cli import common
@@ -25,7 +27,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         flag_values=flags,
     )
     absl_flags.DEFINE_integer(
-        "cpu_devices", None, "Mirror over this many logical CPU devices.", 1, flag_values=flags
+        "cpu_devices", None, "Train on this many CPU cores, one replica each.", 1, flag_values=flags
     )
     absl_flags.DEFINE_enum(
         "mixed_precision",
@@ -46,7 +48,13 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     )
 
 
+def prefer_onednn() -> None:
+    """TensorFlow reads this at import, and leaves the faster kernels off on many CPUs."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def run(flags: absl_flags.FlagValues) -> int:
+    prefer_onednn()
     from tfseq.training import loop, model_dir, strategies
 
     strategy = strategies.make_strategy(flags.strategy, flags.cpu_devices)

@@ -65,7 +65,7 @@ class Trainer:
         if self._is_done():
             logger.info(
                 f"{self._model_dir} has finished, after {state.update:,} updates and "
-                f"{state.seconds / 60:.1f} minutes. To go on, raise training.updates or max_minutes."
+                f"{state.seconds / 60:.1f} minutes. To go on, raise --updates or --max_minutes."
             )
             return None
         self._announce()

@@ -20,6 +20,8 @@ def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.dist
     if name == "multi_worker":
         return _multi_worker()
     if cpu_devices:
+        # Small products gain little from threads, so each replica keeps to one.
+        tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.set_logical_device_configuration(
             tf.config.list_physical_devices("CPU")[0],
             [tf.config.LogicalDeviceConfiguration()] * cpu_devices,
