@@ -13,7 +13,7 @@ from tfseq.corpus import Location
 from tfseq.corpus.pools import Pools, Records
 from tfseq.errors import ConfigError, DataError
 from tfseq.progress import progress
-from tfseq.stream import PARALLEL_POOLS
+from tfseq.stream import map_pools
 
 
 def scan(pools: Pools, measure: Callable[[Records, tf.Tensor], Any], purpose: str) -> Iterator[Any]:
@@ -23,9 +23,7 @@ def scan(pools: Pools, measure: Callable[[Records, tf.Tensor], Any], purpose: st
         records = pools.read(tf.constant(0, tf.int64), pool)
         return tf.size(records["index"]), measure(records, pool)
 
-    results = tf.data.Dataset.range(pools.count).map(
-        measured, num_parallel_calls=PARALLEL_POOLS, deterministic=True
-    )
+    results = map_pools(tf.data.Dataset.range(pools.count), measured)
     with progress(purpose, pools.examples) as advance:
         for size, result in results.as_numpy_iterator():
             advance(int(size))

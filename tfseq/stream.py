@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -15,8 +16,10 @@ from tfseq.errors import DataError
 from tfseq.features import SequenceEncoder
 
 # Each pool in flight holds tens of megabytes.
-PARALLEL_POOLS = min(os.cpu_count() or 1, 4)
+_PARALLEL_POOLS = min(os.cpu_count() or 1, 4)
 _PREFETCHED_STEPS = 8
+# The graph code needs no AutoGraph, whose rewriting would add seconds to the start.
+_as_written = tf.autograph.experimental.do_not_convert
 
 
 def row_maker(
@@ -31,16 +34,21 @@ def row_maker(
     return SequenceRows(features, encoders, training=mode == "train")
 
 
+def map_pools(pools: tf.data.Dataset, work: Callable[..., Any]) -> tf.data.Dataset:
+    """Works on several pools at once, and keeps their order."""
+    return pools.map(_as_written(work), num_parallel_calls=_PARALLEL_POOLS, deterministic=True)
+
+
 def device_batches(
     pools: tf.data.Dataset, schedule: Callable[..., Schedule], batcher: Batcher, worker: Worker
 ) -> tf.data.Dataset:
-    """Schedules several pools at once, and yields their batches in order."""
+    """The batches of each scheduled pool in turn."""
     options = tf.data.Options()
     # Every worker already takes its own share. Sharding that again would lose examples.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     return (
-        pools.map(schedule, num_parallel_calls=PARALLEL_POOLS, deterministic=True)
-        .flat_map(lambda planned: batcher.batches(planned, worker))
+        map_pools(pools, schedule)
+        .flat_map(_as_written(lambda planned: batcher.batches(planned, worker)))
         .prefetch(_PREFETCHED_STEPS * worker.own_replicas)
         .with_options(options)
     )
@@ -55,10 +63,10 @@ def log_outcomes(outcomes: Outcomes, mode: Mode, pool: tf.Tensor, wanted: tf.Ten
     def say() -> tf.Tensor:
         parts = tf.strings.as_string(counts) + [f" {name}" for name in named]
         listed = tf.strings.reduce_join(tf.boolean_mask(parts, counts > 0), separator=", ")
-        size = tf.size(outcomes.noted["cut"])
-        tf.print(
-            f"tfseq: {mode} pool", pool, "of", size, "examples:", listed, output_stream=sys.stderr
+        place = tf.strings.format(
+            f"data.{mode}: of {{}} examples in pool {{}}, ", (tf.size(outcomes.noted["cut"]), pool)
         )
+        tf.print(place + listed + ".", output_stream=sys.stderr)
         return tf.constant(True)
 
     tf.cond(wanted & tf.reduce_any(counts > 0), say, lambda: tf.constant(False))
