@@ -43,10 +43,8 @@ def _save(module: tf.Module, task: Task, signatures: dict[str, Callable], folder
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
     module.__call__ = signatures["serving_default"]
     folder, draft = draft_beside(folder)
-    # The hand-written gradients serve training only.
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with writing_to(folder):
-        tf.saved_model.save(module, draft, signatures, options)
+        tf.saved_model.save(module, draft, signatures)
         if tf.io.gfile.exists(folder):
             tf.io.gfile.rmtree(folder)
         tf.io.gfile.rename(draft, folder)

@@ -72,8 +72,11 @@ class Trainer:
         if self._is_chief:
             save_config(self._model_dir, self._config)
         monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
-        with contextlib.closing(monitor), _deferred_signals() as received:
-            interrupted = self._train(monitor, received)
+        with contextlib.closing(monitor):
+            with _deferred_signals() as received:
+                interrupted = self._train(monitor, received) or bool(received)
+            if not interrupted:
+                self._evaluate(monitor)
         # A worker that left now would look to the others like a failure.
         strategies.gather(self._strategy, state.update)
         if not interrupted:
@@ -135,20 +138,22 @@ class Trainer:
             self._watch_overflow(outcome)
             monitor.record(outcome, began, waited)
 
-            done = self._is_done()
-            last = done or bool(outcome.interrupted)
+            last = self._is_done() or bool(outcome.interrupted)
             if last or state.update % training.log_every == 0:
                 monitor.report_training(state.update, rate)
             if self._is_chief and (last or state.update % training.checkpoint_every == 0):
                 variables, keep = self.updater.variables, training.keep_checkpoints
                 checkpoints.save(self._model_dir, state, variables, keep)
-            due = done or (training.eval_every and state.update % training.eval_every == 0)
-            if self._is_chief and self._eval_input and due and not outcome.interrupted:
-                monitor.report_evaluation(
-                    state.update, self.task.evaluate(self._eval_input).metrics
-                )
             if last:
-                return not done
+                return bool(outcome.interrupted)
+            if training.eval_every and state.update % training.eval_every == 0:
+                self._evaluate(monitor)
+
+    def _evaluate(self, monitor: Monitor) -> None:
+        """On the chief's first device alone, so each example counts once."""
+        if self._is_chief and self._eval_input:
+            metrics = self.task.evaluate(self._eval_input).metrics
+            monitor.report_evaluation(self.state.update, metrics)
 
     def _accumulate(self, batches: Iterator[dict], loss_scale: float) -> float:
         """Takes the steps of one update. Returns the seconds spent waiting for their batches."""

@@ -4,9 +4,10 @@ from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
 from tfseq.features import load_encoders
 from tfseq.training.tasks.base import Task
+from tfseq.training.tasks.qa import QuestionAnswering
 from tfseq.training.tasks.translation import Translation
 
-_TASKS: dict[str | None, type[Task]] = {"translation": Translation}
+_TASKS: dict[str | None, type[Task]] = {"translation": Translation, "qa": QuestionAnswering}
 
 
 def make_task(config: Config, mode: Mode = "infer", precision: str = "float32") -> Task:

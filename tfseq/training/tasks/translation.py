@@ -98,7 +98,8 @@ class Translation(Task):
         ids = self.encoders[name](text)
         lengths = tf.cast(ids.row_lengths(), tf.int32)
         width = tf.reduce_max(tf.concat([lengths, [self.config.features[name].pad_to or 1]], 0))
-        padded = ids.to_tensor(self.encoders[name].pad_id, shape=[None, width])
+        shape = tf.stack([tf.size(lengths), width])
+        padded = ids.to_tensor(self.encoders[name].pad_id, shape=shape)
         return {"ids": tf.ensure_shape(padded, [None, None]), "length": lengths}
 
     def _encode(self, ids: tf.Tensor, layout: Layout, noise: ops.Noise = ops.no_noise) -> Source:

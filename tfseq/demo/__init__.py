@@ -1,0 +1,1 @@
+"""The synthetic corpus and the config that `tfseq demo` starts from."""
