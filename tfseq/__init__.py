@@ -17,13 +17,18 @@ if TYPE_CHECKING:
     from tfseq.pipeline import make_input_fn as make_input_fn
     from tfseq.tokenizers import Tokenizer as Tokenizer
     from tfseq.tokenizers import load_tokenizer as load_tokenizer
+    from tfseq.windows.answers import Answer as Answer
+    from tfseq.windows.answers import best_answers as best_answers
+    from tfseq.windows.sliding import sliding_windows as sliding_windows
 
 # Imported on first use, so that `tfseq --help` does not wait for TensorFlow.
 _MODULE_OF = {
+    "Answer": "windows.answers",
     "Config": "config",
     "InputFn": "pipeline",
     "Tokenizer": "tokenizers",
     "batches": "own_dataset",
+    "best_answers": "windows.answers",
     "check_ids": "consumers.id_guard",
     "for_keras": "consumers.keras_fit",
     "load_config": "features",
@@ -31,6 +36,7 @@ _MODULE_OF = {
     "make_input_fn": "pipeline",
     "padded_batch": "batching.dense",
     "restore_order": "consumers.ordering",
+    "sliding_windows": "windows.sliding",
 }
 
 __all__ = ["CheckpointError", "ConfigError", "DataError", "Error", "VocabularyError"]

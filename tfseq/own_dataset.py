@@ -10,9 +10,14 @@ from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.batching.rows import Field, Rows
 from tfseq.config import ConfigLike, Feature, Mode, parse_config
+from tfseq.config.windows import per_token_ranks
 from tfseq.corpus.pools import POOL_EXAMPLES, Records
 from tfseq.errors import DataError, suggest
 from tfseq.features import load_encoders
+from tfseq.windows.examples import question_columns
+
+# A text that needs windows is some tens of sentences long.
+_POOL_DOCUMENTS = 2**12
 
 
 def batches(
@@ -36,15 +41,25 @@ def batches(
     config = parse_config(config)
     batching = config.batching_for(mode)
     worker = Worker.from_context(input_context)
-    features = _present_features(dataset.element_spec, config.features, mode)
+    per_token = per_token_ranks(config.features) if config.task == "qa" else {}
+    plain = {name: each for name, each in config.features.items() if name not in per_token}
+    features = _present_features(dataset.element_spec, plain, mode)
+
+    @tf.autograph.experimental.do_not_convert
+    def columns(example: Mapping[str, Any]) -> Records:
+        picked = {name: _batchable(features[name], example[name]) for name in features}
+        return picked | (question_columns(example, config, mode) if config.task == "qa" else {})
+
+    examples = dataset.map(columns)
     with tf.init_scope():
-        maker = stream.row_maker(config, mode, load_encoders(config, mode), features)
+        encoders = load_encoders(config, mode)
+        maker = stream.row_maker(config, mode, encoders, examples.element_spec, from_files=False)
     batcher = Batcher(config, mode, maker, sample=None)
     ceiling = preflight.tightest_ceiling(batching, maker)
-    pool_size = batching.pool_size or POOL_EXAMPLES
+    pool_size = batching.pool_size or (_POOL_DOCUMENTS if config.windows else POOL_EXAMPLES)
 
     def tokenize(pool: tf.Tensor, examples: Records) -> Rows:
-        records = {name: _column(name, features[name], examples[name]) for name in features}
+        records = {name: _column(name, features.get(name), examples[name]) for name in examples}
         size = tf.shape(records[next(iter(features))])[0]
         index = pool * pool_size + tf.range(tf.cast(size, tf.int64))
         rows, outcomes = maker({**records, "index": index, "malformed": index < 0})
@@ -62,7 +77,7 @@ def batches(
             _require(
                 largest <= ceiling[1],
                 f"Example {{}} takes up {{}} tokens, but batching.{ceiling[0]} is {ceiling[1]}. "
-                "Raise it, or make rows shorter, as with max_length.",
+                f"Raise it, or {preflight.SHORTER_ROWS}.",
                 example,
                 largest,
             )
@@ -74,9 +89,6 @@ def batches(
         positions = position.positions(epoch, pool, updates.nrows(), check=0)
         return batcher.schedule(rows, updates, positions, worker)
 
-    examples = dataset.map(
-        lambda example: {name: _batchable(features[name], example[name]) for name in features}
-    )
     return stream.device_batches(examples.batch(pool_size).enumerate(), schedule, batcher, worker)
 
 
@@ -118,8 +130,10 @@ def _batchable(feature: Feature, value: Field) -> Field:
     return tf.RaggedTensor.from_tensor(value[None], ragged_rank=value.shape.rank)
 
 
-def _column(name: str, feature: Feature, values: Field) -> Field:
+def _column(name: str, feature: Feature | None, values: Field) -> Field:
     """A pool's values as the block store would give them."""
+    if feature is None:
+        return values.merge_dims(1, 2) if isinstance(values, tf.RaggedTensor) else values
     if feature.type == "text":
         return values
     if feature.type == "number":

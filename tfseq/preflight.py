@@ -15,6 +15,8 @@ from tfseq.errors import ConfigError, DataError
 from tfseq.progress import progress
 from tfseq.stream import map_pools
 
+SHORTER_ROWS = "make rows shorter: with max_length or, for stacked windows, `layout: flat`"
+
 
 def scan(pools: Pools, measure: Callable[[Records, tf.Tensor], Any], purpose: str) -> Iterator[Any]:
     """`measure(records, pool number)` for each pool of the first epoch, as NumPy values."""
@@ -68,8 +70,7 @@ def require_fit(
 ) -> None:
     key, allowed = ceiling
     if size > allowed:
-        where = locate(index)
         raise ConfigError(
-            f"{where.file}:{where.line}: example {index} takes up {size} tokens, but batching."
-            f"{key} is {allowed}. Raise it to {size}, or make rows shorter, as with max_length."
+            f"{locate(index).place}: example {index} takes up {size} tokens, but batching."
+            f"{key} is {allowed}. Raise it to {size}, or {SHORTER_ROWS}."
         )

@@ -14,6 +14,9 @@ from tfseq.batching.sequences import SequenceRows
 from tfseq.config import Config, Mode
 from tfseq.errors import DataError
 from tfseq.features import SequenceEncoder
+from tfseq.windows.documents import DocumentRows
+from tfseq.windows.questions import QuestionRows
+from tfseq.windows.token_features import check_token_counts
 
 # Each pool in flight holds tens of megabytes.
 _PARALLEL_POOLS = min(os.cpu_count() or 1, 4)
@@ -23,14 +26,25 @@ _as_written = tf.autograph.experimental.do_not_convert
 
 
 def row_maker(
-    config: Config, mode: Mode, encoders: Mapping[str, SequenceEncoder], present: Collection[str]
+    config: Config,
+    mode: Mode,
+    encoders: Mapping[str, SequenceEncoder],
+    present: Collection[str],
+    from_files: bool = True,
 ) -> RowMaker:
     """What turns the task's records into rows. `present` names the features that they hold."""
+    if config.task == "qa":
+        questions = QuestionRows(config, mode, encoders, present)
+        if from_files and questions.token_features:
+            check_token_counts(config, mode, questions.token_features, questions.tokenizer)
+        return questions
     features = {name: each for name, each in config.features.items() if name in present}
     if not any(feature.is_sequence for feature in features.values()):
         raise DataError(
             f"The {mode} data holds none of the features {', '.join(encoders)}. Add one of them."
         )
+    if config.windows:
+        return DocumentRows(config.windows, features, encoders, training=mode == "train")
     return SequenceRows(features, encoders, training=mode == "train")
 
 

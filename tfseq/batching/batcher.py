@@ -77,11 +77,12 @@ class Batcher:
                 self._batching.max_tokens_per_device, self._batching.max_sentences_per_device
             )
             allowed = cap.rows(tf.gather(rows.sizes, updates.values))
+        summed = {f"{name}_update_tokens": lengths for name, lengths in rows.lengths.items()}
         tokens = {
-            f"{name}_update_tokens": tf.math.unsorted_segment_sum(
-                tf.gather(lengths, updates.values), update, updates.nrows()
+            key: tf.math.unsorted_segment_sum(
+                tf.gather(counts, updates.values), update, updates.nrows()
             )
-            for name, lengths in rows.lengths.items()
+            for key, counts in {**summed, **rows.totals}.items()
         }
         fields = with_filler(rows.fields, self._paddings)
         return Schedule(fields, split_updates(updates, allowed, worker), tokens, largest, position)

@@ -18,6 +18,8 @@ class Rows(NamedTuple):
     lengths: dict[str, tf.Tensor]
     # What a row costs: a batch takes up its rows times the largest of their sizes. At least 1.
     sizes: tf.Tensor
+    # Further int32 counts, each summed over the whole update and given under its own key.
+    totals: Mapping[str, tf.Tensor] = {}
 
 
 class Outcomes(NamedTuple):

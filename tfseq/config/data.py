@@ -25,7 +25,7 @@ _FORMATS_OF_KEY = {
     "header": ("tsv", "csv"),
     "delimiter": ("tsv", "csv"),
     "quoting": ("tsv", "csv"),
-    "side_file": ("squad",),
+    "side_file": ("squad", "jsonl"),
 }
 
 

@@ -10,9 +10,9 @@ from tfseq.config.tokenizers import TokenizerConfig
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
 _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS | {"tokenizer", "bos", "eos"},
-    "ids": _SEQUENCE_KEYS | {"rank", "pad_id"},
+    "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
     "label": {"names"},
-    "number": set(),
+    "number": {"rank", "max_per_token"},
 }
 
 
@@ -30,6 +30,8 @@ class Feature(Section):
     # How deeply an example's ids are nested. By default, as in the corpus.
     rank: Count | None = None
     pad_id: Natural = 0
+    # With `task: qa`, ids and numbers that have a rank go with the tokens. This caps their lists.
+    max_per_token: Count | None = None
 
     @property
     def is_sequence(self) -> bool:

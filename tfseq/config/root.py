@@ -1,14 +1,16 @@
 """The whole config, and the rules that span its sections."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 
+from tfseq.config import windows as window_rules
 from tfseq.config.batching import DEVICE_CAPS, ROW_MULTIPLE, Batching
 from tfseq.config.data import Data, Mode, Split
 from tfseq.config.features import Feature
 from tfseq.config.section import Path, Section
 from tfseq.config.training import Decoding, Model, Training
+from tfseq.config.windows import Answers, Windows
 from tfseq.errors import ConfigError, suggest
 
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -22,6 +24,8 @@ class Config(Section):
     features: dict[str, Feature] = pydantic.Field(min_length=1)
     data: Data = Data()
     batching: Batching = Batching.model_validate({})
+    windows: Windows | None = None
+    answers: Answers = Answers()
     model: Model = Model()
     training: Training = Training()
     decoding: Decoding = Decoding()
@@ -40,6 +44,13 @@ class Config(Section):
             # Decoding extends a row, so it needs one for each example.
             return batching.model_copy(update={"method": "sorted"})
         return batching
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _default_windows(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("task") == "qa" and not given.get("windows"):
+            return {**given, "windows": {}}
+        return given
 
     @pydantic.model_validator(mode="after")
     def _features_make_a_batch(self) -> Self:
@@ -69,6 +80,23 @@ class Config(Section):
                     f"task: {self.task} needs a text feature named {name}, but found "
                     f"{', '.join(self.features)}. Rename one, or remove `task`."
                 )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _windows_suit_the_rest(self) -> Self:
+        if self.task == "qa" and self.windows:
+            window_rules.check_questions(self.windows, self.features)
+        else:
+            window_rules.check_no_token_features(self.features)
+            if self.windows:
+                window_rules.check_documents(self.windows, self.features)
+        for mode in MODES:
+            split = getattr(self.data, mode)
+            for corpus in split.corpora if split else ():
+                window_rules.check_corpus(corpus, mode, self.task == "qa")
+            if self.windows:
+                window_rules.check_batching(self.windows, self.batching_for(mode))
+                check_rows_fit(self.batching_for(mode), self.windows.length, "windows.length")
         return self
 
     @pydantic.model_validator(mode="after")
@@ -103,7 +131,7 @@ class Config(Section):
                 )
             for name, feature in sequences.items():
                 _check_room(name, feature, batching)
-                if self.task != "qa" and (batching.method == "packed" or batching.fixed_shapes):
+                if not self.windows and (batching.method == "packed" or batching.fixed_shapes):
                     _check_fixed_length(name, feature, batching)
         train = self.data.train
         if train and train.is_resampled and self.batching_for("train").order != "shuffled":

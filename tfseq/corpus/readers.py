@@ -10,6 +10,7 @@ from tfseq.corpus.aligned import read_aligned
 from tfseq.corpus.delimited import read_delimited
 from tfseq.corpus.jsonl import read_jsonl
 from tfseq.corpus.records import Chunk, Column, Fault, Records, Source
+from tfseq.corpus.squad import read_questions
 from tfseq.errors import DataError
 
 # By `Corpus.table_format`, which is None for line-aligned files.
@@ -18,6 +19,7 @@ READERS: dict[str | None, Callable[[Source], Records]] = {
     "tsv": read_delimited,
     "csv": read_delimited,
     "jsonl": read_jsonl,
+    "squad": read_questions,
 }
 
 
@@ -33,7 +35,7 @@ def read_texts(config: Config, mode: Mode, features: Sequence[str]) -> Iterator[
 
 def read_records(source: Source) -> Records:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
-    columns, chunks = READERS[source.corpus.table_format](source)
+    columns, chunks = READERS["squad" if source.is_qa else source.corpus.table_format](source)
     return Records(columns, _checked(source, columns, chunks))
 
 

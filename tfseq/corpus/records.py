@@ -66,6 +66,7 @@ class Source:
     features: dict[str, Feature]  # Those that the corpus may hold, in the config's order.
     is_training: bool
     shards: list[dict[str, str]]  # For each shard, the file of each feature.
+    is_qa: bool = False
 
     @classmethod
     def find(cls, config: Config, corpus: Corpus) -> Self:
@@ -76,7 +77,7 @@ class Source:
         else:
             shards = [dict.fromkeys(features, path) for path in expand(corpus.path or ())]
         is_training = bool(config.data.train and corpus in config.data.train.corpora)
-        return cls(corpus, features, is_training, shards)
+        return cls(corpus, features, is_training, shards, config.task == "qa")
 
     @property
     def paths(self) -> list[str]:

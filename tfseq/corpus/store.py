@@ -43,12 +43,17 @@ class Location:
     text: dict[str, Any]
     files: dict[str, str]
     fault: str | None = None
+    id: str | None = None  # A question's.
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" + (f": question {self.id!r}" if self.id else "")
 
     def __str__(self) -> str:
         brief = reprlib.Repr()
         brief.maxstring = 120
         held = ", ".join(f"{name}={brief.repr(value)}" for name, value in self.text.items())
-        return f"{self.file}:{self.line}: {self.fault or held}"
+        return f"{self.place}: {self.fault or held}"
 
 
 class Store:
@@ -91,8 +96,9 @@ class Store:
         row = {name: _decoded(values[index - self._ends[block]]) for name, values in rows.items()}
         paths = {name: self._shards[row[SHARD.name]][name] for name in self.features}
         text = {name: row[name] for name in self.features}
+        id_ = None if "id" in text else row.get("id") or None
         return Location(
-            paths[self.features[0]], row[LINE.name], text, paths, row[FAULT.name] or None
+            paths[self.features[0]], row[LINE.name], text, paths, row[FAULT.name] or None, id_
         )
 
     def rows(

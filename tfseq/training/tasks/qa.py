@@ -1,0 +1,155 @@
+"""Question answering: the span model's loss, its answers, and exact match and F1."""
+
+import collections
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+import tfseq
+from tfseq.batching.padding import pad
+from tfseq.config import Config
+from tfseq.config.windows import SIDES, Windows
+from tfseq.errors import ConfigError, DataError
+from tfseq.features import SequenceEncoder
+from tfseq.models import ops
+from tfseq.models.span import SpanModel
+from tfseq.progress import progress
+from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
+from tfseq.windows.answers import best_answers, best_spans, merge
+from tfseq.windows.questions import QuestionRows
+from tfseq.windows.scores import squad_scores
+
+_INPUTS = ("input_ids", "token_type_ids", "attention_mask")
+_LABELS = ("start_positions", "end_positions")
+_TEXTS = [tf.TensorSpec([None], tf.string, side) for side in SIDES]
+
+Logits = tuple[tf.Tensor, tf.Tensor]
+
+
+class QuestionAnswering(Task):
+    """The model reads only the text, so that question and context are all that its export needs."""
+
+    ids_key = "input_ids"
+    model: SpanModel
+
+    def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
+        super().__init__(config, encoders, precision)
+        flat = (config.windows or Windows()).model_copy(update={"layout": "flat"})
+        served = config.model_copy(update={"windows": flat})
+        self._rows = QuestionRows(served, "infer", encoders, SIDES)
+        self.model = SpanModel(
+            config.model, self._rows.tokenizer.vocab_size, config.seed, precision
+        )
+        self._infer = tf.function(self._logits_and_loss, autograph=False, reduce_retracing=True)
+
+    def loss(self, batch: Batch, noise: ops.Noise) -> Loss:
+        return _loss(batch, self._logits(batch, noise), self.config.training.label_smoothing)
+
+    def real_tokens(self, batch: Batch) -> tf.Tensor:
+        return tf.reduce_sum(batch["attention_mask"])
+
+    def check_eval(self, input_fn: "tfseq.InputFn") -> None:
+        if not self._ids(input_fn):
+            raise DataError("The evaluation data holds no questions. Check its path.")
+        for index, labelled in enumerate(input_fn.values("labelled")):
+            if not labelled:
+                raise DataError(
+                    f'{input_fn.locate(index).place}: it has no "answers", so it cannot be scored. '
+                    "Add them, or use `tfseq predict`."
+                )
+
+    def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
+        self.check_eval(input_fn)
+        answers, loss = self._answers(input_fn)
+        metrics = squad_scores(answers, input_fn.values("answers")) | {"loss": loss}
+        return Evaluation(metrics, _json_lines(self._ids(input_fn), answers))
+
+    def predict(self, input_fn: "tfseq.InputFn") -> Iterator[str]:
+        return iter(_json_lines(self._ids(input_fn), self._answers(input_fn)[0]))
+
+    def corpus_at(self, path: str, reference: str | None = None) -> dict[str, Any]:
+        if reference:
+            raise ConfigError("With `task: qa`, --input holds the answers. Remove --reference.")
+        return {"path": path, "format": "squad"}
+
+    def serving_function(self) -> Callable:
+        def answer(question: tf.Tensor, context: tf.Tensor) -> dict[str, tf.Tensor]:
+            # Offsets count a bad byte as one character, and so must the slice.
+            context = tf.strings.unicode_transcode(context, "UTF-8", "UTF-8")
+            batch, settings = self._preprocess(question, context), self.config.answers
+            spans = best_spans(*self._logits(batch), batch["offsets"], settings.max_length)
+            best = merge(spans, batch["index"], tf.size(context), settings.no_answer_threshold)
+            text = tf.strings.substr(context, best.start, best.end - best.start, "UTF8_CHAR")
+            return {"answer": text, **best._asdict()}
+
+        return tf.function(answer, _TEXTS, autograph=False)
+
+    def preprocessing_functions(self) -> dict[str, Callable]:
+        return {"windows": tf.function(self._preprocess, _TEXTS, autograph=False)}
+
+    def _preprocess(self, question: tf.Tensor, context: tf.Tensor) -> Batch:
+        tf.debugging.Assert(
+            tf.size(question) == tf.size(context), ["Give one context for each question."]
+        )
+        index = tf.range(tf.size(context, tf.int64))
+        records = {"question": question, "context": context, "index": index, "malformed": index < 0}
+        rows, _ = self._rows(records)
+        fields = {key: rows.fields[key] for key in (*_INPUTS, "offsets", "index", "window")}
+        return pad(fields, tf.range(tf.size(rows.sizes)), self._rows.paddings)
+
+    def _logits(self, batch: Batch, noise: ops.Noise = ops.no_noise) -> Logits:
+        shape = tf.shape(batch["input_ids"])
+        start, end = self.model(
+            *(tf.reshape(batch[key], [-1, shape[-1]]) for key in _INPUTS), noise
+        )
+        return tf.reshape(start, shape), tf.reshape(end, shape)
+
+    def _logits_and_loss(self, batch: Batch) -> tuple[Logits, tf.Tensor]:
+        logits = self._logits(batch)
+        return logits, tf.stack(_loss(batch, logits, smoothing=0.0))
+
+    def _answers(self, input_fn: "tfseq.InputFn") -> tuple[list[str], float]:
+        """Each question's answer, and the mean loss of a window."""
+        losses = [tf.zeros([2])]
+
+        def results() -> Iterator[tuple[Batch, Logits]]:
+            with progress("Answering", unit="windows") as advance:
+                for batch in input_fn():
+                    logits, loss = self._infer(batch)
+                    losses.append(loss)
+                    advance(int(loss[1]))
+                    yield batch, logits
+
+        settings = self.config.answers.model_dump()
+        answers = best_answers(results(), input_fn.values("context"), **settings)
+        return [each.text for each in answers], float(tf.math.divide_no_nan(*tf.add_n(losses)))
+
+    def _ids(self, input_fn: "tfseq.InputFn") -> list[str]:
+        ids = list(input_fn.values("id"))
+        counts = collections.Counter(ids)
+        for index in (index for index, id_ in enumerate(ids) if counts[id_] > 1):
+            raise DataError(
+                f"{input_fn.locate(index).place}: {counts[ids[index]]} questions have this id, "
+                "but answers are written by id. Give each question its own."
+            )
+        return ids
+
+
+def _loss(batch: Batch, logits: Logits, smoothing: float) -> Loss:
+    """The mean of the start's and the end's cross entropy, summed over the real windows."""
+    mask = tf.cast(batch["attention_mask"], tf.float32)
+    spread = mask / tf.maximum(tf.reduce_sum(mask, -1, keepdims=True), 1)
+    losses = 0.0
+    for key, log_probabilities in zip(_LABELS, logits, strict=True):
+        wanted = (1 - smoothing) * tf.one_hot(batch[key], tf.shape(mask)[-1]) + smoothing * spread
+        losses -= tf.reduce_sum(wanted * mask * log_probabilities, -1) / len(_LABELS)
+    by_row = tf.reduce_sum(losses, 1) if "window_mask" in batch else losses
+    return Loss(tf.reduce_sum(by_row * batch["weight"]), tf.reduce_sum(mask[..., 0]))
+
+
+def _json_lines(ids: list[str], answers: list[str]) -> list[str]:
+    """SQuAD's predictions file, one object from id to answer, with a line for each question."""
+    by_id = dict(zip(ids, answers, strict=True))
+    return json.dumps(by_id, ensure_ascii=False, separators=(",\n ", ": ")).split("\n")

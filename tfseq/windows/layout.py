@@ -1,0 +1,50 @@
+"""Makes rows of windows: a row for each (flat), or for all of one example's (stacked)."""
+
+from collections.abc import Iterable, Mapping
+
+import tensorflow as tf
+
+from tfseq.batching.rows import Field, Padding, Rows, take
+from tfseq.config.windows import Windows
+from tfseq.windows.sliding import Cuts
+
+
+class Layout:
+    def __init__(self, windows: Windows) -> None:
+        self._is_stacked = windows.layout == "stacked"
+        self._fixed_length = windows.length if windows.pad_to_length else None
+        self.largest_size = None if self._is_stacked else windows.length
+
+    def padding(self, value: int = 0, *inner: int | None) -> Padding:
+        """For a field with an entry for each token. `inner` fixes the axes of an entry."""
+        windows = (None,) if self._is_stacked else ()
+        return Padding(value, (*windows, self._fixed_length, *inner))
+
+    def rows(
+        self, name: str, cuts: Cuts, by_window: Mapping[str, Field], by_example: Mapping[str, Field]
+    ) -> Rows:
+        """`by_window` holds the windows' tokens as `<name>_ids`."""
+        lengths = tf.cast(by_window[f"{name}_ids"].row_lengths(), tf.int32)
+        sizes = tf.maximum(lengths, self._fixed_length or 1)
+        fields = {**by_window, "window": cuts.numbers.values}
+        if not self._is_stacked:
+            fields |= {**take(by_example, cuts.example), "window_count": cuts.counts}
+            return Rows(fields, {name: lengths}, sizes, {"update_windows": tf.ones_like(sizes)})
+
+        fields["window_mask"] = tf.ones_like(lengths, tf.bool)
+        stack = cuts.numbers.with_values
+        counts = tf.cast(cuts.numbers.row_lengths(), tf.int32)
+        # The first of several windows is full, so a batch's largest row has its longest window.
+        sizes = counts * tf.gather(sizes, cuts.numbers.row_starts())
+        return Rows(
+            {**{key: stack(field) for key, field in fields.items()}, **take(by_example, cuts.kept)},
+            {name: tf.reduce_sum(stack(lengths), axis=1)},
+            sizes,
+            {"update_windows": counts},
+        )
+
+
+def example_fields(records: Mapping[str, Field], names: Iterable[str]) -> dict[str, Field]:
+    """What all windows of an example share: the named scalars, `index` and `weight`."""
+    weight = records.get("weight", tf.ones_like(records["index"], tf.float32))
+    return {**{name: records[name] for name in names}, "index": records["index"], "weight": weight}
