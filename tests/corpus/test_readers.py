@@ -135,6 +135,7 @@ def test_a_bad_table_gives_file_line_and_cause(store_of, write, name, content, o
     [
         ("a.csv", "a,b\nc,d\n", {"columns": {"source": 0, "target": 1}}, "taken for a header"),
         ("a.tsv", as_csv(PAIRS * 2, delimiter="\t"), {}, "quoting: csv"),
+        ("a.tsv", '"a"\t"b"\n"c"\t"d"\n', {}, "quoting: csv"),
     ],
 )
 def test_a_doubtful_default_warns_once(store_of, write, caplog, name, content, options, warning):

@@ -40,7 +40,9 @@ def jsonl(name, rows):
 def as_lists(tensors):
     def plain(value):
         if isinstance(value, tf.RaggedTensor):
-            return value.to_list()
+            # `to_list` takes seconds on nested rows.
+            inner, splits = plain(value.values), value.row_splits.numpy()
+            return [inner[start:end] for start, end in itertools.pairwise(splits)]
         return [
             each.decode() if isinstance(each, bytes) else each for each in value.numpy().tolist()
         ]
@@ -150,8 +152,7 @@ def test_a_reader_may_store_columns_that_are_no_features(store_of, write, monkey
 
 
 def test_a_reordered_store_follows_the_order_and_keeps_the_indices(store_of, monkeypatch):
-    monkeypatch.setattr(reorder, "_RUN_BYTES", 50_000)
-    monkeypatch.setattr(reorder, "_PAGE_BYTES", 5_000)
+    monkeypatch.setattr(reorder, "_PART_BYTES", 30_000)
     first, second = records(400), records(300, seed=1)
     unweighted = [{name: row[name] for name in row if name != "weight"} for row in second]
     stores = [

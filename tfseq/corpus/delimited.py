@@ -17,7 +17,7 @@ from tfseq.progress import logger
 Row = tuple[int, list[str] | Fault]
 
 _SAMPLE_ROWS = 100
-_CSV_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
+_DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
 
 
 def read_delimited(source: Source) -> Records:
@@ -44,6 +44,9 @@ class _Table:
         head = _head(rows, stop_at_fault=corpus.on_error == "stop")
         filled = [(line, row) for line, row in head if isinstance(row, Fault) or any(row)]
         sample = [(line, row) for line, row in filled if not isinstance(row, Fault)]
+        self._all_quoted = len(sample) > 1 and all(
+            any(cell[:1] == '"' == cell[-1] for cell in row) for _, row in sample
+        )
         self._header: list[str] | None = None
         self._line, self._first = sample[0] if sample else (1, [])
         if filled and self._has_header(is_csv):
@@ -134,7 +137,9 @@ class _Table:
         if not self._quoted and self._source.corpus.quoting is None:
             for line, row in self._rows:
                 yield line, row
-                if isinstance(row, list) and any(map(_CSV_QUOTED.fullmatch, row)):
+                if self._all_quoted or (
+                    isinstance(row, list) and any(map(_DOUBLED_QUOTES.fullmatch, row))
+                ):
                     logger.warning(
                         f"{self._path}:{line}: a field is quoted as spreadsheets do it, and its "
                         "quotes are kept as text. Set `quoting: csv` to remove them, or "

@@ -1,29 +1,28 @@
-"""A second store that holds other stores' examples in a given order, by an external merge sort."""
+"""A second store that holds other stores' examples in a given order, built in bounded memory.
 
+The new order is cut into parts that fit in memory. One pass deals the examples out to their
+parts, in a temporary file, and a second sorts and writes each part.
+"""
+
+import collections
 import functools
-import heapq
-import itertools
-import marshal
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from tfseq.corpus.blocks import BOOKKEEPING, INDEX, example_bytes
+from tfseq.corpus.blocks import BOOKKEEPING, INDEX, Rows, example_bytes
 from tfseq.corpus.cache import Entry, Manifest
 from tfseq.corpus.records import Column
 from tfseq.corpus.store import Location, Store, write_blocks
 from tfseq.errors import DataError
 from tfseq.progress import progress
 
-_RUN_BYTES = 2**27
-_PAGE_BYTES = 2**17
-_PYTHON_BYTES_PER_EXAMPLE = 400
-
-# An example's new place, its size in memory, and then its values.
-Example = tuple[Any, ...]
+_PART_BYTES = 2**26
+_PYTHON_BYTES_PER_EXAMPLE = 150
 
 
 class _ReorderedStore(Store):
@@ -60,22 +59,18 @@ def reordered_store(stores: Sequence[Store], key: str, order: Callable[[], np.nd
 
 def _build(stores: Sequence[Store], order: Callable[[], np.ndarray], path: str) -> Manifest:
     columns, total = _shared_columns(stores), sum(store.examples for store in stores)
-    names = [column.name for column in (*columns, *BOOKKEEPING)]
-    examples = _examples(stores, columns, _inverse(order(), total))
+    places = _inverse(order(), total)
     with tempfile.TemporaryFile(dir=os.path.dirname(path)) as spill:
-        runs = []
-        with progress("Sorting by length", total) as advance:
-            for run in _groups(examples, _RUN_BYTES):
-                run.sort()
-                runs.append(_spilled(run, spill))
-                advance(len(run))
-                run.clear()
-        batches = (
-            dict(zip(names, map(list, list(zip(*group, strict=True))[2:]), strict=True))
-            for group in _groups(heapq.merge(*runs), 8 * _PAGE_BYTES)
-        )
+        with progress("Sorting by length", 2 * total, "steps") as advance:
+            sizes = np.zeros(total, np.int32)
+            for rows in _numbered(stores, columns, advance):
+                sizes[places[rows[INDEX.name]]] = _memory(rows, columns)
+            part_of_place = (np.cumsum(sizes) // _PART_BYTES).astype(np.int32)
+            loads = _loads(_numbered(stores, [*columns, *BOOKKEEPING], advance), columns)
+            parts = _deal(loads, lambda index: part_of_place[places[index]], spill)
+        batches = (_sorted_part(spill, offsets, places) for offsets in parts)
         manifest = write_blocks(path, columns, batches, "Storing by length", total)
-    features = [name for name in names if any(name in store.features for store in stores)]
+    features = [name for name, *_ in columns if any(name in store.features for store in stores)]
     return {**manifest, "features": features, "shards": []}
 
 
@@ -105,37 +100,67 @@ def _inverse(order: np.ndarray, total: int) -> np.ndarray:
     return places
 
 
-def _examples(
-    stores: Sequence[Store], columns: Sequence[Column], places: np.ndarray
-) -> Iterator[Example]:
+def _numbered(
+    stores: Sequence[Store], columns: Sequence[Column], advance: Callable[[int], None]
+) -> Iterator[Rows]:
+    """Blocks as arrays, with the index that runs across the stores."""
     start = 0
     for store in stores:
-        for rows in store.rows((*store.columns, *BOOKKEEPING)):
-            end = start + len(rows[INDEX.name])
-            rows[INDEX.name] = range(start, end)
-            rows.setdefault("weight", [1.0] * (end - start))
-            sizes = example_bytes(rows, columns) + _PYTHON_BYTES_PER_EXAMPLE
-            values = (rows[column.name] for column in (*columns, *BOOKKEEPING))
-            yield from zip(places[start:end].tolist(), sizes.tolist(), *values, strict=True)
-            start = end
+        held = [column for column in columns if column in (*store.columns, *BOOKKEEPING)]
+        for count, block in zip(store.block_sizes.tolist(), store.rows(held), strict=True):
+            block.setdefault("weight", [1.0] * count)
+            rows = {
+                name: np.fromiter(block[name], object if rank or kind == "text" else kind, count)
+                for name, kind, rank in columns
+            }
+            yield {**rows, INDEX.name: np.arange(start, start + count)}
+            start += count
+            advance(count)
 
 
-def _groups(examples: Iterable[Example], limit: int) -> Iterator[list[Example]]:
-    group, size = [], 0
-    for example in examples:
-        group.append(example)
-        size += example[1]
-        if size >= limit:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+def _memory(rows: Rows, columns: Sequence[Column]) -> np.ndarray:
+    return example_bytes(rows, columns) + _PYTHON_BYTES_PER_EXAMPLE
 
 
-def _spilled(run: list[Example], spill: IO[bytes]) -> Iterator[Example]:
-    """Writes a run now, and returns an iterator that reads it back a page at a time."""
-    pages = [(spill.tell(), spill.write(marshal.dumps(page))) for page in _groups(run, _PAGE_BYTES)]
-    spill.flush()
-    return itertools.chain.from_iterable(
-        marshal.loads(os.pread(spill.fileno(), size, offset)) for offset, size in pages
-    )
+def _loads(blocks: Iterable[Rows], columns: Sequence[Column]) -> Iterator[Rows]:
+    """Joins blocks until they fill as much memory as a part."""
+    held, size = [], 0
+    for rows in blocks:
+        held.append(rows)
+        size += _memory(rows, columns).sum()
+        if size >= _PART_BYTES:
+            yield _joined(held)
+            held, size = [], 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(pieces: Sequence[Rows]) -> Rows:
+    return {name: np.concatenate([rows[name] for rows in pieces]) for name in pieces[0]}
+
+
+def _deal(
+    loads: Iterable[Rows], part_of: Callable[[np.ndarray], np.ndarray], spill: IO[bytes]
+) -> list[list[int]]:
+    """Writes each load's share of each part, and returns the offsets of each part's shares."""
+    offsets = collections.defaultdict(list)
+    for rows in loads:
+        parts = part_of(rows[INDEX.name])
+        for part in np.unique(parts):
+            chosen = np.flatnonzero(parts == part)
+            offsets[part].append(spill.tell())
+            pickle.dump({name: values[chosen] for name, values in rows.items()}, spill)
+    return [offsets[part] for part in sorted(offsets)]
+
+
+def _sorted_part(spill: IO[bytes], offsets: Sequence[int], places: np.ndarray) -> Rows:
+    shares = []
+    for offset in offsets:
+        spill.seek(offset)
+        shares.append(pickle.load(spill))
+    rows = _joined(shares)
+    order = np.argsort(places[rows[INDEX.name]])
+    return {
+        name: values[order].tolist() if values.dtype == object else values[order]
+        for name, values in rows.items()
+    }
