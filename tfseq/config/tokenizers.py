@@ -1,10 +1,49 @@
 """The settings of each kind of tokenizer."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
-from tfseq.config.section import Natural, Path, Section
+from tfseq.config.section import Natural, Path, Section, UnknownKey
+
+_OPENNMT_SUBWORDS = [
+    "bpe_dropout",
+    "bpe_model_path",
+    "bpe_vocab_path",
+    "bpe_vocab_threshold",
+    "sp_alpha",
+    "sp_model_path",
+    "sp_nbest_size",
+    "vocabulary_path",
+    "vocabulary_threshold",
+]
+_OPENNMT_OTHERS = [
+    "allow_isolated_marks",
+    "case_feature",
+    "case_markup",
+    "joiner",
+    "joiner_new",
+    "lang",
+    "no_substitution",
+    "preserve_placeholders",
+    "preserve_segmented_tokens",
+    "segment_alphabet",
+    "segment_case",
+    "soft_case_regions",
+    "spacer_annotate",
+    "spacer_new",
+    "support_prior_joiners",
+    "with_separators",
+]
+_OFFLINE = "tokenize the files beforehand and use `type: whitespace`."
+
+
+class _Unsupported(UnknownKey):
+    """A real option of the OpenNMT Tokenizer, which must not be taken for a typing error."""
+
+    def __init__(self, key: str, name: str, advice: str) -> None:
+        super().__init__(key, advice)
+        self.args = (f"tfseq does not support the OpenNMT option {name}. {advice}",)
 
 
 class SentencePieceConfig(Section):
@@ -28,6 +67,19 @@ class OpenNMTConfig(Section):
     joiner_annotate: bool = False
     segment_numbers: bool = False
     segment_alphabet_change: bool = False
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _supported_options(cls, given: Any) -> Any:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key in _OPENNMT_SUBWORDS:
+                raise _Unsupported(key, key, f"Use `type: sentencepiece`, or {_OFFLINE}")
+            if key in _OPENNMT_OTHERS:
+                raise _Unsupported(key, key, f"Remove it, or {_OFFLINE}")
+            if key == "mode" and value in ("char", "space", "none"):
+                advice = f"Use aggressive or conservative, or {_OFFLINE}"
+                raise _Unsupported(key, f"`mode: {value}`", advice)
+        return given
 
 
 class WhitespaceConfig(Section):

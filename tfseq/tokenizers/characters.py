@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfseq.tokenizers.words import replace_rows
+from tfseq.tokenizers.words import replace_rows, singly
 
 
 @functools.cache
@@ -34,19 +34,18 @@ def substitute(
 ) -> tf.RaggedTensor:
     """A row for each character: what the table has for it, or else itself."""
     keys = sorted(table)
-    codes = np.array([ord(key) for key in keys], np.int32)
-    ranges = dict.fromkeys([0, *(codes + 1).tolist()], -1) | {ord(k): i for i, k in enumerate(keys)}
+    places = {ord(key): place for place, key in enumerate(keys)}
+    ranges = {0: -1} | {code + 1: -1 for code in places} | places
     starts = sorted(ranges)
     place = look_up({"starts": starts, "values": [ranges[start] for start in starts]}, characters)
     changes = (place >= 0) & where
-    each_alone = tf.range(tf.size(characters, tf.int64) + 1)
-    same = tf.RaggedTensor.from_row_splits(characters, each_alone, validate=False)
     substitutes = tf.RaggedTensor.from_row_splits(
         np.array([ord(each) for key in keys for each in table[key]], np.int32),
         np.cumsum([0, *(len(table[key]) for key in keys)]),
         validate=False,
     )
-    return replace_rows(same, changes, tf.gather(substitutes, tf.boolean_mask(place, changes)))
+    new = tf.gather(substitutes, tf.boolean_mask(place, changes))
+    return replace_rows(singly(characters), changes, new)
 
 
 def previous(values: tf.Tensor, first: Any) -> tf.Tensor:

@@ -11,7 +11,10 @@ from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.opennmt_rules import CLOSE, ESCAPES, OPEN, Kind, split_each
 from tfseq.tokenizers.vocabulary import read_tokens
 from tfseq.tokenizers.whitespace import LookupTokenizer
-from tfseq.tokenizers.words import by_word
+from tfseq.tokenizers.words import by_word, replace_rows, singly
+
+# A shortcut for the commonest words: Latin or Cyrillic letters alone are one token in every mode.
+_ONE_TOKEN = "[A-Za-zÀ-ÖØ-öø-ž]+|[\u0400-\u0481]+"
 
 
 class OpenNMTTokenizer(LookupTokenizer):
@@ -54,9 +57,10 @@ def split(
     """The tokens of each text, or what `then` makes of them; it sees each distinct word once."""
 
     def split_units(units: tf.Tensor) -> tf.RaggedTensor:
+        needs_rules = ~tf.strings.regex_full_match(units, _ONE_TOKEN)
         # The reference stops reading at a NUL.
-        parts = tf.strings.split(units, "\0", maxsplit=1)
-        return then(split_each(tf.gather(parts.values, parts.row_starts()), config))
+        others = tf.strings.regex_replace(tf.boolean_mask(units, needs_rules), r"\x00\C*", "")
+        return then(replace_rows(singly(units), needs_rules, split_each(others, config)))
 
     # A space carries the mark after it, and ends neither a placeholder nor what a NUL hides.
     return by_word(split_units, texts, bound=rf"(?s)[{_marks()}].*|\C*[{OPEN}\x00]\C*")

@@ -36,8 +36,10 @@ class SentencePieceTokenizer(Tokenizer):
         )
         self.fingerprint = fingerprint("sentencepiece", content)
         self._pieces = tf.constant([piece.piece for piece in model.pieces])
-        self._id_kernel = tensorflow_text.SentencepieceTokenizer(content)
-        self._piece_kernel = tensorflow_text.SentencepieceTokenizer(content, tf.string)
+        # `tf.saved_model.load` would give all kernels of the same name one and the same model.
+        name = f"sentencepiece_{self.fingerprint[:16]}"
+        self._id_kernel = tensorflow_text.SentencepieceTokenizer(content, name=name)
+        self._piece_kernel = tensorflow_text.SentencepieceTokenizer(content, tf.string, name=name)
         self._goes_by_word = models.keeps_words_apart(model)
         self._tidies_spaces = models.tidies_spaces(model)
         fast = models.for_fast_kernel(model) if self._goes_by_word else None
@@ -102,7 +104,8 @@ class SentencePieceTokenizer(Tokenizer):
         starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
         # Where one character became several pieces, as ½ does, each of them gets that character.
         is_spacer = tf.gather(self._pieces == SPACER, ids.values)
-        ends = tf.where(is_spacer, starts, tf.maximum(ends, starts + 1))
+        length = tf.gather(tf.strings.length(texts, unit="UTF8_CHAR"), ids.value_rowids())
+        ends = tf.where(is_spacer, starts, tf.maximum(ends, tf.minimum(starts + 1, length)))
         return ids, ids.with_values(starts), ids.with_values(ends)
 
     def _ruler(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
@@ -122,6 +125,8 @@ class SentencePieceTokenizer(Tokenizer):
         )
         is_space = tf.reduce_any(characters.values[:, None] == _SPACES, axis=1)
         visible = tf.cast(tf.where(tf.concat([~is_space, [True]], 0))[:, 0], tf.int32)
-        starts = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
+        trimmed = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
+        has_spacer = tf.strings.regex_full_match(tf.gather(self._pieces, ids.values), f"{SPACER}.*")
+        starts = tf.where(has_spacer, trimmed, starts)
         before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
         return ids, starts - before, ends - before

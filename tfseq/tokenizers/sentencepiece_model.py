@@ -82,11 +82,17 @@ def keeps_words_apart(model: Model) -> bool:
         and rules.remove_extra_whitespaces
         and rules.escape_whitespaces
         and not trainer.treat_whitespace_as_suffix
-        and trainer.model_type in (trainer.UNIGRAM, trainer.BPE)
+        and (trainer.model_type == trainer.BPE or _is_whole_unigram(model))
         # Without this piece, runs of unknown characters would merge across a space.
         and any(each.piece == SPACER and each.type == _Piece.NORMAL for each in model.pieces)
         and not any(SPACER in each.piece[1:] or " " in each.piece for each in model.pieces)
     )
+
+
+def _is_whole_unigram(model: Model) -> bool:
+    """Rounding along the whole line breaks ties, as of 0|00 and 00|0. Restriction makes many."""
+    is_restricted = any(piece.type == _Piece.UNUSED for piece in model.pieces)
+    return model.trainer_spec.model_type == model.trainer_spec.UNIGRAM and not is_restricted
 
 
 def tidies_spaces(model: Model) -> bool:
@@ -98,14 +104,14 @@ def tidies_spaces(model: Model) -> bool:
 def for_fast_kernel(model: Model) -> bytes | None:
     """The model in a form that the fast kernel gets right for known characters, if there is one."""
     if not (
-        model.trainer_spec.model_type == model.trainer_spec.UNIGRAM
+        _is_whole_unigram(model)
         and tidies_spaces(model)
         and not any(piece.type == _Piece.USER_DEFINED for piece in model.pieces)
     ):
         return None
     copy = Model.FromString(model.SerializeToString())
     for piece in copy.pieces:
-        # It refuses unused pieces, but passes over control pieces.
-        if piece.type in (_Piece.UNUSED, _Piece.BYTE):
+        # It passes over control pieces, so that text cannot spell a byte's name.
+        if piece.type == _Piece.BYTE:
             piece.type = _Piece.CONTROL
     return copy.SerializeToString()

@@ -29,6 +29,12 @@ def by_word(split: Split, texts: tf.Tensor, bound: str | None = None) -> tf.Ragg
     return regroup(tf.gather(split(units), unit_of_word), word_splits)
 
 
+def singly(values: tf.Tensor) -> tf.RaggedTensor:
+    """A row for each value."""
+    splits = tf.range(tf.size(values, tf.int64) + 1)
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+
+
 def regroup(rows: tf.RaggedTensor, splits: tf.Tensor) -> tf.RaggedTensor:
     """Joins rows `splits[i]` up to `splits[i + 1]` into row i."""
     joined = tf.gather(rows.row_splits, splits)

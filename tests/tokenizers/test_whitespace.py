@@ -1,0 +1,65 @@
+import re
+
+import pytest
+
+import tfseq
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_content(content, **more):
+        (tmp_path / "v.txt").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tfseq.load_tokenizer(
+            {"type": "whitespace", "vocabulary": tmp_path / "v.txt", **more}
+        )
+
+    return from_content
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \n"])
+def test_a_file_of_opennmt_tf_keeps_its_ids(load, end):
+    tokenizer = load(end.join(["<blank>", "<s>", "</s>", "a", "b\xa0c", "\x85"]))
+    assert (tokenizer.pad_id, tokenizer.bos_id, tokenizer.eos_id) == (0, 1, 2)
+    assert (tokenizer.unk_id, tokenizer.vocab_size) == (6, 7)
+    assert tokenizer.encode([" a\tb\xa0c  x \x85 </s>"]).to_list() == [[3, 4, 6, 5, 2]]
+
+
+def test_a_list_without_specials_has_none_and_keeps_its_first_token(load):
+    tokenizer = load("a\nb\n")
+    assert (tokenizer.pad_id, tokenizer.bos_id, tokenizer.eos_id) == (0, None, None)
+    assert tokenizer.decode([[0, 1, 2, 0]])[0] == b"a b <unk> a"
+
+
+@pytest.mark.parametrize(
+    ("undo", "pieces"),
+    [
+        ("▁", "▁it ' s ▁ ne w"),
+        ("￭", "it ￭'￭ s ne￭ w"),
+        ("@@", "it@@ '@@ s ne@@ w@@"),
+        ("##", "it ##' ##s ne ##w"),
+        (None, "it's  new"),
+    ],
+)
+def test_decoding_undoes_the_marker(load, undo, pieces):
+    tokenizer = load("\n".join(pieces.split()), undo=undo)
+    assert tokenizer.decode(tokenizer.encode([pieces]))[0] == b"it's new"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\nb\na\n", "v.txt:3: 'a' is a duplicate of line 1"),
+        ("a\n\nb\n \n", "v.txt:2: a blank entry (also on lines 4)"),
+        ("a 12\nb 7\n", "v.txt:1: found 'a 12'"),
+        ("", "v.txt is empty"),
+        (b"a\n\xe4\n", "v.txt:2: byte 0xe4"),
+    ],
+)
+def test_a_faulty_vocabulary_is_refused_with_its_lines(load, content, message):
+    with pytest.raises(tfseq.VocabularyError, match=re.escape(message)):
+        load(content)
+
+
+def test_offsets_are_refused_with_a_remedy(load):
+    with pytest.raises(tfseq.ConfigError, match="Use a wordpiece or sentencepiece"):
+        load("a").encode_with_offsets(["a"])
