@@ -1,7 +1,7 @@
 """Reads a feature that is given for the tokens, or for character spans, of question and context.
 
-Either way it is stored as entries, each with a value, a start and an end. Those of an entry that
-is given per token are -1.
+Either way it is stored as entries, each with a value, a start, an end and the number of its side.
+An entry that is given per token has the token's number as its start, and -1 as its end.
 """
 
 import functools
@@ -14,12 +14,12 @@ from tfseq.config.windows import SIDES
 from tfseq.corpus import values
 from tfseq.corpus.records import Column
 
-PARTS = ("value", "start", "end")
+SPAN_KEYS = ("value", "start", "end")
 PER_TOKEN = -1
 
 
-def column_names(name: str, side: str) -> list[str]:
-    return [f"{name}:{side}:{part}" for part in PARTS]
+def column_names(name: str) -> list[str]:
+    return [f"{name}:{part}" for part in (*SPAN_KEYS, "side")]
 
 
 class TokenFeatureReader:
@@ -28,14 +28,9 @@ class TokenFeatureReader:
         self._convert = values.converter(name, feature.model_copy(update={"rank": rank}))
         if feature.type == "number":
             self._convert = functools.partial(_nested, self._convert, rank)
-        self.columns: list[Column] = []
-        for side in SIDES:
-            value, start, end = column_names(name, side)
-            self.columns += [
-                Column(value, "float32" if feature.type == "number" else "int32", rank),
-                Column(start, "int32", 1),
-                Column(end, "int32", 1),
-            ]
+        value, *places = column_names(name)
+        self.columns = [Column(value, "float32" if feature.type == "number" else "int32", rank)]
+        self.columns += [Column(each, "int32", 1) for each in places]
 
     def __call__(self, layers: Sequence[Mapping[str, Any]], texts: Mapping[str, str]) -> list[Any]:
         """The columns' values. Each side comes from the first of `layers` that has it."""
@@ -47,27 +42,29 @@ class TokenFeatureReader:
                     '{"question": [...], "context": [...]}.'
                 )
             given = sides | given
-        row = []
-        for side in SIDES:
+        row: list[list[Any]] = [[] for _ in self.columns]
+        for number, side in enumerate(SIDES):
             try:
-                row += self._entries(given.get(side, []), len(texts[side]))
+                parts = self._entries(given.get(side, []), len(texts[side]))
             except ValueError as error:
                 raise ValueError(f"{self._key}.{side}: {error}") from None
+            for column, part in zip(row, [*parts, [number] * len(parts[0])], strict=True):
+                column += part
         return row
 
     def _entries(self, entries: Any, characters: int) -> list[Any]:
         if not isinstance(entries, list):
             raise ValueError(f"found {reprlib.repr(entries)}. List its tokens' values, or spans.")
         if not (entries and isinstance(entries[0], dict)):
-            return [self._convert(entries), [PER_TOKEN] * len(entries), [PER_TOKEN] * len(entries)]
+            return [self._convert(entries), range(len(entries)), [PER_TOKEN] * len(entries)]
         for span in entries:
             _check_span(span, characters)
-        given, starts, ends = ([span[part] for span in entries] for part in PARTS)
+        given, starts, ends = ([span[part] for span in entries] for part in SPAN_KEYS)
         return [self._convert(given), starts, ends]
 
 
 def _check_span(span: Any, characters: int) -> None:
-    if not (isinstance(span, dict) and span.keys() >= set(PARTS)):
+    if not (isinstance(span, dict) and span.keys() >= set(SPAN_KEYS)):
         raise ValueError(
             f'found {reprlib.repr(span)}. Write a span as {{"start": 0, "end": 5, "value": ...}}.'
         )

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfseq.batching.rows import Field
 from tfseq.config import Config, Feature, Mode
 from tfseq.config.windows import SIDES, per_token_ranks
-from tfseq.corpus.token_features import PARTS, PER_TOKEN, column_names
+from tfseq.corpus.token_features import PER_TOKEN, SPAN_KEYS, column_names
 from tfseq.errors import DataError
 
 
@@ -26,9 +26,12 @@ def question_columns(example: Mapping[str, Any], config: Config, mode: Mode) -> 
         sides = example[name]
         if not (isinstance(sides, Mapping) and sides.keys() <= set(SIDES)):
             raise DataError(f"The dataset's {name!r} must be a dict of question and/or context.")
-        for side in SIDES:
-            parts = _entries(f"{name}.{side}", sides.get(side), config.features[name], ranks[name])
-            columns |= zip(column_names(name, side), map(_one_row, parts), strict=True)
+        question, context = (
+            _entries(name, side, sides.get(side), config.features[name], ranks[name])
+            for side in SIDES
+        )
+        for column, *parts in zip(column_names(name), question, context, strict=True):
+            columns[column] = _one_row(tf.concat(parts, 0))
     return columns
 
 
@@ -53,10 +56,11 @@ def _answer(example: Mapping[str, Any]) -> dict[str, Field]:
     return {"answer_start": start, "answer_end": start + length}
 
 
-def _entries(what: str, given: Any, feature: Feature, rank: int) -> tuple[Field, Field, Field]:
+def _entries(name: str, side: str, given: Any, feature: Feature, rank: int) -> list[Field]:
+    what = f"{name}.{side}"
     dtype = tf.int32 if feature.type == "ids" else tf.float32
     given = tf.zeros([0] * rank, dtype) if given is None else given
-    has_spans = isinstance(given, Mapping) and given.keys() >= set(PARTS)
+    has_spans = isinstance(given, Mapping) and given.keys() >= set(SPAN_KEYS)
     values = given["value"] if has_spans else given
     if not isinstance(values, Field) or values.shape.rank != rank:
         raise DataError(
@@ -70,17 +74,20 @@ def _entries(what: str, given: Any, feature: Feature, rank: int) -> tuple[Field,
             tf.reduce_all((ids >= 0) & (ids < rows)),
             [f"The dataset's {what} holds an id outside 0 to {rows - 1}. Remove any padding."],
         )
+    count = tf.cast(tf.shape(values)[0], tf.int32)
+    edges = [tf.range(count), tf.fill([count], PER_TOKEN)]
     if has_spans:
-        return tf.cast(values, dtype), *(tf.cast(given[edge], tf.int32) for edge in PARTS[1:])
-    unplaced = tf.fill([tf.shape(values)[0]], PER_TOKEN)
-    return tf.cast(values, dtype), unplaced, unplaced
+        edges = [tf.cast(given[key], tf.int32) for key in ("start", "end")]
+    return [_ragged(tf.cast(values, dtype)), *edges, tf.fill([count], SIDES.index(side))]
+
+
+def _ragged(values: Field) -> Field:
+    """Ragged in every axis after the first, as the store's lists are."""
+    if isinstance(values, tf.RaggedTensor):
+        return values.with_row_splits_dtype(tf.int64).with_flat_values(_ragged(values.flat_values))
+    depth = values.shape.rank - 1
+    return tf.RaggedTensor.from_tensor(values, ragged_rank=depth) if depth else values
 
 
 def _one_row(values: Field) -> tf.RaggedTensor:
-    """Ragged in every axis, as the store's lists are."""
-    if isinstance(values, tf.RaggedTensor):
-        inner = values.flat_values
-        if inner.shape.rank > 1:
-            values = values.with_flat_values(_one_row(inner).values)
-        return values.with_row_splits_dtype(tf.int64)[None]
-    return tf.RaggedTensor.from_tensor(values[None], ragged_rank=values.shape.rank)
+    return tf.RaggedTensor.from_row_starts(values, tf.zeros([1], tf.int64), validate=False)

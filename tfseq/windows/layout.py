@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfseq.batching.rows import Field, Padding, Rows, take
 from tfseq.config.windows import Windows
-from tfseq.windows.sliding import Cuts
+from tfseq.windows.sliding import Cuts, row_numbers
 
 
 class Layout:
@@ -28,7 +28,7 @@ class Layout:
         sizes = tf.maximum(lengths, self._fixed_length or 1)
         fields = {**by_window, "window": cuts.numbers.values}
         if not self._is_stacked:
-            fields |= {**take(by_example, cuts.example), "window_count": cuts.counts}
+            fields |= {**take(by_example, cuts.example), "window_count": cuts.count_in_example}
             return Rows(fields, {name: lengths}, sizes, {"update_windows": tf.ones_like(sizes)})
 
         fields["window_mask"] = tf.ones_like(lengths, tf.bool)
@@ -38,7 +38,7 @@ class Layout:
         sizes = counts * tf.gather(sizes, cuts.numbers.row_starts())
         return Rows(
             {**{key: stack(field) for key, field in fields.items()}, **take(by_example, cuts.kept)},
-            {name: tf.reduce_sum(stack(lengths), axis=1)},
+            {name: tf.math.segment_sum(lengths, row_numbers(cuts.numbers))},
             sizes,
             {"update_windows": counts},
         )

@@ -49,7 +49,7 @@ class QuestionRows:
         self.token_features = [
             TokenFeature(name, config.features[name], rank)
             for name, rank in ranks.items()
-            if column_names(name, "context")[0] in present
+            if column_names(name)[0] in present
         ]
         self._layout = layout = Layout(windows)
         self.largest_size = layout.largest_size
@@ -64,24 +64,23 @@ class QuestionRows:
             self.paddings |= feature.paddings(layout, is_fixed)
 
     def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]:
-        sides = {side: Tokens(self.tokenizer, records[side]) for side in SIDES}
-        question, context = sides.values()
+        tokens = Tokens(self.tokenizer, tf.concat([records[side] for side in SIDES], 0))
+        question, context = _by_side(tokens.lengths)
         malformed = records["malformed"]
-        empty = ((question.lengths == 0) | (context.lengths == 0)) & ~malformed & self._training
+        empty = ((question == 0) | (context == 0)) & ~malformed & self._training
         is_kept = ~(empty | malformed)
-        asked = tf.minimum(question.lengths, self._question_length)
+        asked = tf.minimum(question, self._question_length)
         room = self._windows.length - QA_MARKS - asked
-        cuts = cut(context.lengths, room, self._windows.overlap, where(is_kept))
+        cuts = cut(context, room, self._windows.overlap, where(is_kept))
 
-        fields = self._inputs(question, context, asked, cuts)
-        labels, fits_nowhere = _labels(records, context, asked, cuts)
-        noted = {"cut": asked < question.lengths, "split": tf.zeros_like(malformed)}
+        fields = self._inputs(tokens, asked, cuts)
+        labels, fits_nowhere = _labels(records, tokens, asked, cuts)
+        noted = {"cut": asked < question, "split": tf.zeros_like(malformed)}
         noted["answer_fits_no_window"] = fits_nowhere
         if self.token_features:
-            firsts = tf.cumsum(tf.concat([question.lengths, context.lengths], 0), exclusive=True)
-            places = _places(*tf.split(firsts, len(SIDES)), asked, cuts)
+            places = _places(*_by_side(tf.cumsum(tokens.lengths, exclusive=True)), asked, cuts)
             for feature in self.token_features:
-                own, noted[f"{feature.name}_capped"] = feature(records, sides, places)
+                own, noted[f"{feature.name}_capped"] = feature(records, tokens, places)
                 fields |= own
         by_example = example_fields(records, self._scalars)
         return self._layout.rows("input", cuts, fields | labels, by_example), Outcomes(
@@ -89,24 +88,25 @@ class QuestionRows:
             {name: mask & is_kept for name, mask in noted.items()},
         )
 
-    def _inputs(
-        self, question: Tokens, context: Tokens, asked: tf.Tensor, cuts: Cuts
-    ) -> dict[str, Field]:
-        """Each field is one gather from a table of the marks, the questions and the contexts."""
-        places = _places(question.first, tf.size(question.ids) + context.first, asked, cuts)
-        offsets = tf.stack([context.starts, context.ends], axis=1)
-        before = QA_MARKS + tf.size(question.ids)
+    def _inputs(self, tokens: Tokens, asked: tf.Tensor, cuts: Cuts) -> dict[str, Field]:
+        """Each field is one gather from a table: the marks, then the tokens once for each side."""
+        ids, (question, context) = tokens.ids, _by_side(tokens.first)
+        places = _places(question, tf.size(ids) + context, asked, cuts)
+        offsets = tf.stack([tokens.starts, tokens.ends], axis=1)
+        before = QA_MARKS + tf.size(ids)
         tables = {
-            "input_ids": tf.concat([self._marks, question.ids, context.ids], 0),
-            "token_type_ids": tf.concat(
-                [[0, 0, 1], tf.zeros_like(question.ids), tf.ones_like(context.ids)], 0
-            ),
+            "input_ids": tf.concat([self._marks, ids, ids], 0),
+            "token_type_ids": tf.concat([[0, 0, 1], tf.zeros_like(ids), tf.ones_like(ids)], 0),
             "offsets": tf.pad(offsets, [[before, 0], [0, 0]], constant_values=OUTSIDE),
         }
         fields = {key: tf.gather(table, places.values) for key, table in tables.items()}
         fields["offsets"] = tf.ensure_shape(fields["offsets"], [None, 2])
         fields["attention_mask"] = tf.ones_like(places.values)
         return {key: places.with_values(values) for key, values in fields.items()}
+
+
+def _by_side(values: tf.Tensor) -> list[tf.Tensor]:
+    return tf.split(values, len(SIDES))
 
 
 def _places(
@@ -125,14 +125,13 @@ def _places(
 
 
 def _labels(
-    records: Mapping[str, Field], context: Tokens, asked: tf.Tensor, cuts: Cuts
+    records: Mapping[str, Field], tokens: Tokens, asked: tf.Tensor, cuts: Cuts
 ) -> tuple[dict[str, Field], tf.Tensor]:
     """The answer's place in each window, and the examples whose answer no window holds whole."""
     none, count = tf.zeros_like(asked), tf.size(asked)
     characters = records.get("answer_start", none), records.get("answer_end", none)
-    start, stop = (
-        tf.gather(edge, cuts.example) for edge in context.covering(tf.range(count), *characters)
-    )
+    edges = tokens.covering(count + tf.range(count), *characters)
+    start, stop = (tf.gather(edge, cuts.example) for edge in edges)
     holds = (cuts.start <= start) & (start < stop) & (stop <= cuts.stop)
     shift = tf.gather(asked, cuts.example) + 2 - cuts.start
     holders = tf.math.unsorted_segment_sum(tf.cast(holds, tf.int32), cuts.example, count)

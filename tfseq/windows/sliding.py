@@ -14,16 +14,17 @@ class Cuts(NamedTuple):
     # The places of those examples, and `[examples, None]`: their windows' numbers, from 0.
     kept: tf.Tensor
     numbers: tf.RaggedTensor
-    # By window: its example's place, and the tokens of the text that it holds.
+    # By window: its example's place and count of windows, and the tokens of the text it holds.
     example: tf.Tensor
+    count_in_example: tf.Tensor
     start: tf.Tensor
     stop: tf.Tensor
 
-    @property
-    def counts(self) -> tf.Tensor:
-        """By window, how many its example has."""
-        counts = tf.gather(self.numbers.row_lengths(), self.numbers.value_rowids())
-        return tf.cast(counts, tf.int32)
+
+def row_numbers(rows: tf.RaggedTensor) -> tf.Tensor:
+    """`value_rowids` as int32, without that one's mask of rows x longest row."""
+    splits = rows.row_splits
+    return tf.searchsorted(splits[1:], tf.range(splits[-1]), side="right")
 
 
 def cut(lengths: tf.Tensor, room: tf.Tensor | int, overlap: int, kept: tf.Tensor) -> Cuts:
@@ -35,10 +36,10 @@ def cut(lengths: tf.Tensor, room: tf.Tensor | int, overlap: int, kept: tf.Tensor
     step = room - overlap
     counts = 1 + tf.maximum(-((room - lengths) // step), 0)
     numbers = tf.ragged.range(tf.gather(counts, kept))
-    example = tf.gather(kept, numbers.value_rowids())
+    example = tf.gather(kept, row_numbers(numbers))
     start = numbers.values * tf.gather(step, example)
     stop = tf.minimum(start + tf.gather(room, example), tf.gather(lengths, example))
-    return Cuts(kept, numbers, example, start, stop)
+    return Cuts(kept, numbers, example, tf.gather(counts, example), start, stop)
 
 
 def sliding_windows(

@@ -1,11 +1,11 @@
 """Spreads a feature's entries, given per token or on character spans, over the tokens."""
 
-import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Padding, sorted_by
+from tfseq.batching.rows import Field, Padding, sorted_by, where
 from tfseq.config import Config, Feature, Mode
 from tfseq.config.windows import QA_MARKS, SIDES
 from tfseq.corpus import Store, open_store
@@ -14,6 +14,7 @@ from tfseq.errors import DataError
 from tfseq.progress import progress
 from tfseq.tokenizers import Tokenizer
 from tfseq.windows.layout import Layout
+from tfseq.windows.sliding import row_numbers
 from tfseq.windows.tokens import Tokens
 
 _BLOCKS_AT_ONCE = 16
@@ -38,53 +39,67 @@ class TokenFeature:
         }
 
     def __call__(
-        self, records: Mapping[str, Field], sides: Mapping[str, Tokens], places: tf.RaggedTensor
+        self, records: Mapping[str, Field], tokens: Tokens, places: tf.RaggedTensor
     ) -> tuple[dict[str, Field], tf.Tensor]:
         """The windows' fields, and which examples lost a value to the cap.
 
-        `places` points into the marks, then each example's question, then each one's context.
+        `tokens` has all questions and then all contexts. `places` points into their tokens laid
+        end to end, after the marks.
         """
-        lengths = tf.concat([tokens.lengths for tokens in sides.values()], 0)
-        lists = tf.concat([self._lists(records, side, sides[side]) for side in SIDES], 0)
-        counts = tf.cast(lists.row_lengths(), tf.int32)
+        values, splits = self._lists(records, tokens)
+        counts = splits[1:] - splits[:-1]
         capped = tf.minimum(counts, self._cap or tf.int32.max)
-        lost = tf.reduce_sum(tf.RaggedTensor.from_row_lengths(counts - capped, lengths), axis=1)
-        was_capped = tf.reduce_any(tf.reshape(lost, [len(SIDES), -1]) > 0, axis=0)
+        lost = tf.gather(_splits(counts - capped), _splits(tokens.lengths))
+        was_capped = tf.reduce_any(tf.reshape(lost[1:] > lost[:-1], [len(SIDES), -1]), axis=0)
 
         first, counts = (
-            tf.gather(tf.pad(each, [[QA_MARKS, 0]]), places.values)
-            for each in (tf.cast(lists.row_starts(), tf.int32), capped)
+            tf.gather(tf.pad(each, [[QA_MARKS, 0]]), places.values) for each in (splits, capped)
         )
-        values = tf.gather(lists.values, tf.ragged.range(first, first + counts))
+        values = tf.gather(values, tf.ragged.range(first, first + counts))
         if self._rank == 1:
             single = values.to_tensor(self._pad, shape=[None, 1])[:, 0]
             return {self._key: places.with_values(single)}, was_capped
         fields = {self._key: values, f"{self.name}_counts": counts}
         return {key: places.with_values(field) for key, field in fields.items()}, was_capped
 
-    def _lists(self, records: Mapping[str, Field], side: str, tokens: Tokens) -> tf.RaggedTensor:
-        """For each token of each example, the values of the entries over it, in the order given."""
-        values, starts, ends = (records[column] for column in column_names(self.name, side))
-        given = _given_per_token(starts)
-        _assert_counts(f"{self.name}.{side}", given, tokens.lengths, records["index"])
-        example = starts.value_rowids()
-        start, stop = tokens.covering(example, starts.values, ends.values)
-        own = tf.ragged.range(tf.cast(starts.row_lengths(), tf.int32)).values
-        per_token = starts.values == PER_TOKEN
-        start, stop = tf.where(per_token, own, start), tf.where(per_token, own + 1, stop)
+    def _lists(self, records: Mapping[str, Field], tokens: Tokens) -> tuple[Field, tf.Tensor]:
+        """The values over each token in turn, in the order given, and their splits by token."""
+        entries = _Entries.of(records, self.name)
+        _assert_counts(self.name, entries.given_per_token, tokens.lengths, records["index"])
+        start, stop = tokens.covering(entries.text, entries.start, entries.end)
+        per_token = entries.end == PER_TOKEN
+        start = tf.where(per_token, entries.start, start)
+        stop = tf.where(per_token, entries.start + 1, stop)
 
-        first = tf.gather(tf.cumsum(tokens.lengths, exclusive=True), example)
+        text_splits = _splits(tokens.lengths)
+        first = tf.gather(text_splits, entries.text)
         covered = tf.ragged.range(first + start, first + stop)
-        total = tf.reduce_sum(tokens.lengths)
-        entries = tf.RaggedTensor.from_row_lengths(
-            sorted_by(covered.value_rowids(), covered.values),
-            tf.math.unsorted_segment_sum(
-                tf.ones_like(covered.values, tf.int64), covered.values, total
-            ),
-            validate=False,
-        )
-        lists = tf.gather(values.values, entries)
-        return lists.merge_dims(1, 2) if self._rank > 1 else lists
+        values = tf.gather(entries.value, sorted_by(row_numbers(covered), covered.values))
+        splits = _splits(_occurrences(covered.values, text_splits[-1]))
+        if self._rank == 1:
+            return values, splits
+        # The lists of all entries over a token become one.
+        return values.values, tf.gather(tf.cast(values.row_splits, tf.int32), splits)
+
+
+class _Entries(NamedTuple):
+    """A pool's entries, flat. Texts are numbered through all questions and then all contexts."""
+
+    value: Field
+    start: tf.Tensor
+    end: tf.Tensor
+    text: tf.Tensor
+    # By text.
+    given_per_token: tf.Tensor
+
+    @classmethod
+    def of(cls, records: Mapping[str, Field], name: str) -> Self:
+        value, start, end, side = (records[column] for column in column_names(name))
+        examples = tf.size(records["index"])
+        text = side.values * examples + row_numbers(side)
+        per_token = tf.gather(text, where(end.values == PER_TOKEN))
+        given = _occurrences(per_token, len(SIDES) * examples)
+        return cls(value.values, start.values, end.values, text, given)
 
 
 def check_token_counts(
@@ -97,32 +112,34 @@ def check_token_counts(
         with progress("Checking the features per token", store.examples) as advance:
             for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
                 records = store.read(blocks[first : first + _BLOCKS_AT_ONCE])
-                for feature, side in itertools.product(features, SIDES):
-                    _check_side(store, records, feature.name, side, tokenizer)
+                for feature in features:
+                    _check_blocks(store, records, feature.name, tokenizer)
                 advance(len(records["index"]))
 
 
-def _check_side(
-    store: Store, records: Mapping[str, Field], name: str, side: str, tokenizer: Tokenizer
+def _check_blocks(
+    store: Store, records: Mapping[str, Field], name: str, tokenizer: Tokenizer
 ) -> None:
-    given = _given_per_token(records[column_names(name, side)[1]]).numpy()
-    if not given.any():
-        return
-    found = tokenizer.encode(tf.where(given > 0, records[side], "")).row_lengths().numpy()
-    for row in (given != found).nonzero()[0]:
-        where = store.locate(int(records["index"][row]))
-        raise DataError(
-            f"{where.place}: {_MISCOUNT.format(f'{name}.{side}', given[row], found[row])}"
-        )
+    given = _Entries.of(records, name).given_per_token.numpy()
+    texts = tf.where(given > 0, tf.concat([records[side] for side in SIDES], 0), "")
+    found = tokenizer.encode(texts).row_lengths().numpy()
+    for text in (given != found).nonzero()[0]:
+        side, row = divmod(text, len(records["index"]))
+        fault = _MISCOUNT.format(f"{name}.{SIDES[side]}", given[text], found[text])
+        raise DataError(f"{store.locate(int(records['index'][row])).place}: {fault}")
 
 
-def _given_per_token(starts: tf.RaggedTensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.cast(starts == PER_TOKEN, tf.int32), axis=1)
-
-
-def _assert_counts(what: str, given: tf.Tensor, found: tf.Tensor, index: tf.Tensor) -> None:
+def _assert_counts(name: str, given: tf.Tensor, found: tf.Tensor, index: tf.Tensor) -> None:
     """The same check in the graph, for datasets that come from no store."""
-    wrong = (given > 0) & (given != found)
-    firsts = [tf.boolean_mask(each, wrong)[:1] for each in (index, given, found)]
-    message = tf.strings.format("Example {}: " + _MISCOUNT.format(what, "{}", "{}"), firsts)
-    tf.debugging.Assert(~tf.reduce_any(wrong), [message])
+    wrong = where((given > 0) & (given != found))[:1]
+    values = [tf.gather(each, wrong) for each in (tf.tile(index, [len(SIDES)]), given, found)]
+    message = tf.strings.format("Example {}: " + _MISCOUNT.format(name, "{}", "{}"), values)
+    tf.debugging.Assert(tf.size(wrong) == 0, [message])
+
+
+def _splits(lengths: tf.Tensor) -> tf.Tensor:
+    return tf.pad(tf.cumsum(lengths), [[1, 0]])
+
+
+def _occurrences(numbers: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
+    return tf.math.unsorted_segment_sum(tf.ones_like(numbers), numbers, end)
