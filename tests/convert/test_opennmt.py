@@ -213,6 +213,7 @@ def test_later_files_win_and_everything_left_is_listed(convert):
         ({"data": {"source_vocabulary": None}}, "source_vocabulary is missing"),
         ({"data": {"source_tokenization": "absent.yml"}}, "Cannot read absent.yml"),
         ({"data": {"source_tokenization": "{broken"}}, "neither a file nor JSON"),
+        ({"data": {"source_tokenization": {"mode": "Aggressive"}}}, "Did you mean 'aggressive'"),
         ({"data": {"train_labels_file": ["a", "b"]}}, "equally long"),
         ({"params": {"dropout": 7}}, "model.dropout"),
     ],

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -68,6 +69,7 @@ _REASONS = {
 }
 # Nematus's own entries, in new and old dictionaries. Our unknown id comes after the last.
 _SPECIALS = {"<EOS>": "</s>", "eos": "</s>", "<GO>": "<s>", "<UNK>": "<blank>", "UNK": "<blank>"}
+_CONTINUATION_OR_COMMENT = re.compile(r"\\\r?\n|(?<!\S)#.*")
 _LIST_FLAGS = ("datasets", "valid_datasets", "dictionaries", "source_vocab_sizes", "n_words_src")
 
 
@@ -78,7 +80,7 @@ def is_nematus(given: Mapping[str, Any]) -> bool:
 def parse_flags(command: str) -> dict[str, Any]:
     """`--name value ...` as settings. The words before the first flag are the program's name."""
     try:
-        words = shlex.split(command.replace("\r\n", "\n").replace("\\\n", " "), comments=True)
+        words = shlex.split(_CONTINUATION_OR_COMMENT.sub(" ", command))
     except ValueError as error:
         raise ConfigError(f"--nematus_flags: {error}. Balance the quotes.") from None
     values: dict[str, list[Any]] = {}

@@ -8,11 +8,12 @@ import tensorflow as tf
 from tfseq.config.section import Natural
 from tfseq.convert.conversion import Conversion
 from tfseq.convert.settings import read_settings
-from tfseq.errors import ConfigError, VocabularyError
+from tfseq.errors import ConfigError, VocabularyError, suggest
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.vocabulary import read_tokens
 from tfseq.tokenizers.whitespace import SPECIALS
 
+_MODES = ("aggressive", "conservative", "space", "char", "none")
 _OPTIONS = ("joiner_annotate", "segment_numbers", "segment_alphabet_change")
 _DIFFERENT_TOKENS = (
     "THE TOKENS WILL DIFFER: tokenize the corpus beforehand and use `type: whitespace`, or build "
@@ -39,12 +40,14 @@ def tokenizer(conversion: Conversion, side: str) -> dict[str, Any]:
     vocabulary = _vocabulary(conversion, side)
     if kind == "OpenNMTTokenizer":
         settings.defaults[f"{prefix}mode"] = "conservative"
-        if settings.peek(f"{prefix}mode") in ("aggressive", "conservative"):
-            mode = settings.take(f"{prefix}mode", str)
+        mode = settings.peek(f"{prefix}mode")
+        if mode not in _MODES:
+            raise ConfigError(f"{prefix}mode is {mode!r}. {suggest(str(mode), _MODES)}")
+        if mode in ("aggressive", "conservative", "space"):
+            settings.take(f"{prefix}mode", str)
+        if mode in ("aggressive", "conservative"):
             options = {name: True for name in _OPTIONS if settings.take(prefix + name, bool)}
             return {"type": "opennmt", "vocabulary": vocabulary, "mode": mode, **options}
-        if settings.peek(f"{prefix}mode") == "space":
-            settings.take(f"{prefix}mode", str)
     return {"type": "whitespace", "vocabulary": vocabulary}
 
 
@@ -94,7 +97,7 @@ def _sentencepiece(conversion: Conversion, side: str, prefix: str) -> dict[str, 
     )
     for sampling in ("nbest_size", "alpha", "sp_nbest_size", "sp_alpha"):
         conversion.reasons[prefix + sampling] = "sampled pieces could not be repeated from a seed"
-    result = {"type": "sentencepiece", "model": conversion.rebase(model)}
+    result: dict[str, Any] = {"type": "sentencepiece", "model": conversion.rebase(model)}
     if allowed := settings.take(f"{prefix}vocabulary_path", str):
         result["vocabulary"] = conversion.rebase(allowed)
         result["vocabulary_threshold"] = (

@@ -18,7 +18,7 @@ _NOT_TEXT = {
 }
 
 # Another encoding's bad bytes become a lone surrogate, which the check of each line then finds.
-codecs.register_error("tfseq.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("tfseq.mark", lambda error: ("\udcff", error.end))
 
 
 class Lines(NamedTuple):
