@@ -10,12 +10,12 @@ import tensorflow as tf
 import tfseq
 from tfseq.batching.padding import pad
 from tfseq.config import Config
-from tfseq.config.windows import SIDES, Windows
+from tfseq.config.windows import SIDES, Windows, per_token_ranks
 from tfseq.errors import ConfigError, DataError
 from tfseq.features import SequenceEncoder
 from tfseq.models import ops
 from tfseq.models.span import SpanModel
-from tfseq.progress import progress
+from tfseq.progress import logger, progress
 from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
 from tfseq.windows.answers import best_answers, best_spans, merge
 from tfseq.windows.questions import QuestionRows
@@ -42,6 +42,8 @@ class QuestionAnswering(Task):
         self.model = SpanModel(
             config.model, self._rows.tokenizer.vocab_size, config.seed, precision
         )
+        if unread := per_token_ranks(config.features):
+            logger.info(f"The reference encoder reads only the text, not {', '.join(unread)}.")
         self._infer = tf.function(self._logits_and_loss, autograph=False, reduce_retracing=True)
 
     def loss(self, batch: Batch, noise: ops.Noise) -> Loss:
@@ -97,7 +99,10 @@ class QuestionAnswering(Task):
         records = {"question": question, "context": context, "index": index, "malformed": index < 0}
         rows, _ = self._rows(records)
         fields = {key: rows.fields[key] for key in (*_INPUTS, "offsets", "index", "window")}
-        return pad(fields, tf.range(tf.size(rows.sizes)), self._rows.paddings)
+        count = tf.size(rows.sizes)
+        # Padding leaves no axis empty, but no questions have no windows.
+        padded = pad(fields, tf.range(count), self._rows.paddings)
+        return {key: field[:count] for key, field in padded.items()}
 
     def _logits(self, batch: Batch, noise: ops.Noise = ops.no_noise) -> Logits:
         shape = tf.shape(batch["input_ids"])
