@@ -20,7 +20,7 @@ import tfseq
 from tfseq.corpus import read_lines
 from tfseq.tokenizers.building import build_vocabularies
 
-ROUNDS = 5
+ROUNDS = 3
 RULES = {
     "mode": "aggressive",
     "joiner_annotate": True,
@@ -70,10 +70,10 @@ def load(name, settings, files):
     return tf.function(tfseq.load_tokenizer(settings).encode, [tf.TensorSpec([None], tf.string)])
 
 
-def best_seconds(*jobs, rounds=ROUNDS):
+def best_seconds(*jobs):
     """For each pair of a function and its inputs, the least CPU time in interleaved rounds."""
     best = [float("inf")] * len(jobs)
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         for place, (function, inputs) in enumerate(jobs):
             start = time.process_time()
             for each in inputs:
@@ -87,7 +87,7 @@ def worst_growth(encode):
     growth = {}
     for run in RUNS:
         lines = [tf.constant([f"x{run * (length // len(run))}x"]) for length in (SHORT, LONG)]
-        short, long = best_seconds(*((encode, [line]) for line in lines), rounds=3)
+        short, long = best_seconds(*((encode, [line]) for line in lines))
         growth[run] = (long / LONG) / (short / SHORT), long
     run = max(growth, key=growth.get)
     return f"{growth[run][0]:.1f} ({ascii(run)}) | {max(t for _, t in growth.values()):.2f}"

@@ -34,3 +34,44 @@ def train_sentencepiece(prefix, lines, **options):
         sentence_iterator=iter(lines), model_prefix=str(prefix), minloglevel=2, **options
     )
     return f"{prefix}.model"
+
+
+def pair_config(folder, model, sources, targets, feature=None, **batching):
+    """A translation config whose three splits are all these pairs."""
+    files = {
+        "source": write_lines(folder / "corpus.source", sources),
+        "target": write_lines(folder / "corpus.target", targets),
+    }
+    shared = {"tokenizer": {"type": "sentencepiece", "model": model}, **(feature or {})}
+    return {
+        "features": {"source": dict(shared), "target": {**shared, "eos": True}},
+        "data": {mode: {"files": files} for mode in ("train", "eval", "infer")},
+        "batching": batching,
+    }
+
+
+def as_numpy(dataset):
+    return list(dataset.as_numpy_iterator())
+
+
+def indices(batches):
+    """The real examples of some batches, in order."""
+    return [int(index) for batch in batches for index in batch["index"].flat if index >= 0]
+
+
+def ids_by_index(batches, feature):
+    return {
+        int(index): ids[:length].tolist()
+        for batch in batches
+        for index, ids, length in zip(
+            batch["index"], batch[f"{feature}_ids"], batch[f"{feature}_length"], strict=True
+        )
+        if index >= 0
+    }
+
+
+def same_batches(found, expected):
+    def plain(batches):
+        return [{key: value.tolist() for key, value in batch.items()} for batch in batches]
+
+    return plain(found) == plain(expected)

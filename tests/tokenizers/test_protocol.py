@@ -103,7 +103,8 @@ worker = tf.data.experimental.service.WorkerServer(
     tf.data.experimental.service.WorkerConfig(dispatcher)
 )
 loaded = tf.saved_model.load(folder)
-results = [{k: v.numpy() for k, v in loaded.signatures["serving_default"](tf.constant(texts)).items()}]
+served = loaded.signatures["serving_default"](tf.constant(texts))
+results = [{key: value.numpy() for key, value in served.items()}]
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     graph = tf.compat.v1.saved_model.load(session, ["serve"], folder)
     signature = graph.signature_def["serving_default"]

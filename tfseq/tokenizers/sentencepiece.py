@@ -12,6 +12,7 @@ from tfseq.tokenizers import sentencepiece_model as models
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.sentencepiece_kernel import Kernel
 from tfseq.tokenizers.words import by_word, replace_rows
 
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
@@ -35,11 +36,7 @@ class SentencePieceTokenizer(Tokenizer):
             )
         )
         self.fingerprint = fingerprint("sentencepiece", content)
-        self._pieces = tf.constant([piece.piece for piece in model.pieces])
-        # `tf.saved_model.load` would give all kernels of the same name one and the same model.
-        name = f"sentencepiece_{self.fingerprint[:16]}"
-        self._id_kernel = tensorflow_text.SentencepieceTokenizer(content, name=name)
-        self._piece_kernel = tensorflow_text.SentencepieceTokenizer(content, tf.string, name=name)
+        self._kernel = Kernel(model, self.unk_id, self.fingerprint)
         self._goes_by_word = models.keeps_words_apart(model)
         self._tidies_spaces = models.tidies_spaces(model)
         fast = models.for_fast_kernel(model) if self._goes_by_word else None
@@ -59,10 +56,10 @@ class SentencePieceTokenizer(Tokenizer):
         return self._split(texts, as_pieces=False)
 
     def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
-        return self._id_kernel.detokenize(pieces)
+        return self._kernel.decode(pieces)
 
     def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._id_kernel.detokenize(ids)
+        return self._kernel.decode(ids)
 
     def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
         split = functools.partial(self._split_each, as_pieces=as_pieces)
@@ -76,22 +73,22 @@ class SentencePieceTokenizer(Tokenizer):
         return texts if self._tidies_spaces else blank_to_empty(texts)
 
     def _split_each(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
-        kernel = self._piece_kernel if as_pieces else self._id_kernel
+        general = self._kernel.tokenize if as_pieces else self._kernel.encode
         if self._fast_kernel is None:
-            return kernel.tokenize(texts)
+            return general(texts)
         ids = self._fast_kernel.tokenize(texts).with_row_splits_dtype(tf.int64)
         # The fast kernel has no byte fallback, and does not say what it found unknown.
         unknowns = tf.gather(running_count(ids.values == self.unk_id), ids.row_splits)
         again = unknowns[1:] > unknowns[:-1]
-        rows = ids.with_values(tf.gather(self._pieces, ids.values)) if as_pieces else ids
-        return replace_rows(rows, again, kernel.tokenize(tf.boolean_mask(texts, again)))
+        rows = ids.with_values(tf.gather(self._kernel.pieces, ids.values)) if as_pieces else ids
+        return replace_rows(rows, again, general(tf.boolean_mask(texts, again)))
 
     def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
         ids = self._encode(texts)
-        # Only this kernel has offsets. It may break a tie of scores otherwise than `encode`,
+        # Only the general kernel has offsets. It may break a tie of scores otherwise than `encode`,
         # but it cuts the same normalized text, so its pieces serve as a ruler.
         ruler, ruler_starts, ruler_ends = self._ruler(self._prepared(texts))
-        widths = tf.strings.length(self._pieces, unit="UTF8_CHAR")
+        widths = tf.strings.length(self._kernel.pieces, unit="UTF8_CHAR")
         marks = tf.cumsum(tf.gather(widths, ruler.values))
         reach = tf.cumsum(tf.gather(widths, ids.values))
 
@@ -103,14 +100,14 @@ class SentencePieceTokenizer(Tokenizer):
 
         starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
         # Where one character became several pieces, as ½ does, each of them gets that character.
-        is_spacer = tf.gather(self._pieces == SPACER, ids.values)
+        is_spacer = tf.gather(self._kernel.pieces == SPACER, ids.values)
         length = tf.gather(tf.strings.length(texts, unit="UTF8_CHAR"), ids.value_rowids())
         ends = tf.where(is_spacer, starts, tf.maximum(ends, tf.minimum(starts + 1, length)))
         return ids, ids.with_values(starts), ids.with_values(ends)
 
     def _ruler(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
         """The kernel's ids, with flat offsets in characters, less the spaces before a piece."""
-        ids, byte_starts, byte_ends = self._id_kernel.tokenize_with_offsets(texts)
+        ids, byte_starts, byte_ends = self._kernel.encode_with_byte_offsets(texts)
         characters, bytes_in = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
         line_start = tf.cumsum(tf.strings.length(texts), exclusive=True)
         bytes_in = tf.cast(bytes_in.values, tf.int32) + tf.gather(
@@ -126,7 +123,7 @@ class SentencePieceTokenizer(Tokenizer):
         is_space = tf.reduce_any(characters.values[:, None] == _SPACES, axis=1)
         visible = tf.cast(tf.where(tf.concat([~is_space, [True]], 0))[:, 0], tf.int32)
         trimmed = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
-        has_spacer = tf.strings.regex_full_match(tf.gather(self._pieces, ids.values), f"{SPACER}.*")
+        has_spacer = tf.strings.regex_full_match(tf.gather(self._kernel.pieces, ids.values), f"{SPACER}.*")
         starts = tf.where(has_spacer, trimmed, starts)
         before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
         return ids, starts - before, ends - before

@@ -101,6 +101,18 @@ def tidies_spaces(model: Model) -> bool:
     return rules.name in _NMT_RULES and rules.remove_extra_whitespaces
 
 
+def with_byte_fallback(model: Model) -> bytes:
+    """The model with a piece for each byte after its own, unless it has their names already."""
+    names = [f"<0x{byte:02X}>" for byte in range(256)]
+    copy = Model.FromString(model.SerializeToString())
+    if set(names).isdisjoint(piece.piece for piece in model.pieces):
+        copy.trainer_spec.byte_fallback = True
+        copy.pieces.extend(_Piece(piece=name, type=_Piece.BYTE) for name in names)
+        # These samples would now come out otherwise, and the model would fail to load.
+        copy.ClearField("self_test_data")
+    return copy.SerializeToString()
+
+
 def for_fast_kernel(model: Model) -> bytes | None:
     """The model in a form that the fast kernel gets right for known characters, if there is one."""
     if not (

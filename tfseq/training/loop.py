@@ -72,13 +72,13 @@ class Trainer:
         if self._is_chief:
             save_config(self._model_dir, self._config)
         monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
-        with contextlib.closing(monitor):
+        with contextlib.closing(monitor), strategies.explaining_failures(self._strategy):
             with _deferred_signals() as received:
                 interrupted = self._train(monitor, received) or bool(received)
             if not interrupted:
                 self._evaluate(monitor)
-        # A worker that left now would look to the others like a failure.
-        strategies.gather(self._strategy, state.update)
+            # A worker that left now would look to the others like a failure.
+            strategies.gather(self._strategy, state.update)
         if not interrupted:
             return None
         logger.info(f"Stopped after update {state.update:,}. Run the same command to resume.")
@@ -86,23 +86,23 @@ class Trainer:
 
     def _choose_start(self, folder: str | None, restart_data: bool) -> None:
         """Sets `state` and `input_fn`, from the checkpoint if there is one."""
-        self.input_fn = tfseq.make_input_fn(self._config, "train")
-        self.state = initial_state(self.task)
-        data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
+        wanted = initial_state(self.task)
+        self.state = checkpoints.read_state(folder) if folder else wanted
         if folder:
-            wanted, self.state = self.state, checkpoints.read_state(folder)
             check_same_model(folder, self.state, wanted)
-            changed = [_DATA_CHANGES[key] for key in data if data[key] != self.state.data.get(key)]
-            if changed and not restart_data:
+        try:
+            self.input_fn = tfseq.make_input_fn(self._config, "train", start=self.state.position)
+        except CheckpointError as error:
+            self.input_fn = tfseq.make_input_fn(self._config, "train")
+            found, saved = self.input_fn.fingerprints, self.state.data
+            changed = [what for key, what in _DATA_CHANGES.items() if found[key] != saved.get(key)]
+            if not restart_data:
+                cause = f"the {' and the '.join(changed)} changed." if changed else error
                 raise CheckpointError(
-                    f"The {' and the '.join(changed)} changed since {folder} was written, so its "
-                    "place in the data is void. Undo the change, or pass --restart_data to keep "
-                    "the weights and read the data from its start."
-                )
-            if not changed:
-                start = self.state.position
-                self.input_fn = tfseq.make_input_fn(self._config, "train", start=start)
-        self.state.data = data
+                    f"Cannot resume from {folder}: {cause} Undo the change, or pass "
+                    "--restart_data to keep the weights and read the data from its start."
+                ) from None
+        self.state.data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
         updates = strategies.gather(self._strategy, self.state.update)
         if len(set(updates)) > 1:
             raise CheckpointError(

@@ -1,10 +1,12 @@
 """Which devices train, and which process writes."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfseq.errors import ConfigError
+from tfseq.errors import ConfigError, Error
 
 
 def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.distribute.Strategy:
@@ -26,8 +28,11 @@ def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.dist
             tf.config.list_physical_devices("CPU")[0],
             [tf.config.LogicalDeviceConfiguration()] * cpu_devices,
         )
-    gpus = [] if cpu_devices else tf.config.list_logical_devices("GPU")
-    return tf.distribute.MirroredStrategy(gpus or tf.config.list_logical_devices("CPU"))
+    elif tf.config.list_physical_devices("GPU"):
+        return tf.distribute.MirroredStrategy()
+    # CPU devices share their memory, so a plain sum beats a ring of collectives.
+    cpus = tf.config.list_logical_devices("CPU")
+    return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
@@ -38,6 +43,25 @@ def gather(strategy: tf.distribute.Strategy, value: int) -> list[int]:
     """Each replica's value. It returns when every worker has called it."""
     values = strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value]))
     return strategy.gather(values, axis=0).numpy().tolist()
+
+
+@contextlib.contextmanager
+def explaining_failures(strategy: tf.distribute.Strategy) -> Iterator[None]:
+    """Gives the remedy for the two failures that hardware causes."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise Error(
+            f"{error.message}\nA device ran out of memory. Lower batching.max_tokens_per_device "
+            "and run the same command: it resumes, and the updates stay the same."
+        ) from None
+    except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
+        if strategy.cluster_resolver is None:
+            raise
+        raise Error(
+            f"Lost touch with another worker: {error.message}\nRestart all workers, and they "
+            "resume from the last checkpoint."
+        ) from None
 
 
 def _multi_worker() -> tf.distribute.Strategy:

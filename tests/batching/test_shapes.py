@@ -1,0 +1,43 @@
+import pytest
+import tensorflow as tf
+
+import tfseq
+from tests import support
+
+
+@pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])
+def test_batches_come_in_few_shapes_on_any_devices(tmp_path, small_model, method):
+    lines = support.sentences(500, 7, 12)
+    config = support.pair_config(
+        tmp_path,
+        small_model,
+        lines,
+        lines[::-1],
+        {"max_length": 64, "overflow": "truncate"},
+        method=method,
+        max_tokens=2000,
+        fixed_shapes=3,
+        pool_size=300,
+    )
+    updates = []
+    for replicas, cap in ((1, 2000), (3, 520)):
+        config["batching"]["max_tokens_per_device"] = cap
+        context = tf.distribute.InputContext(num_replicas_in_sync=replicas)
+        batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)(context))
+        assert len({tuple(value.shape for value in batch.values()) for batch in batches}) <= 3
+        assert all(len(b["index"]) % 8 == 0 and b["target_ids"].size <= cap for b in batches)
+        assert sorted(support.indices(batches)) == list(range(500))
+        updates.append({i: tuple(b["position"]) for b in batches for i in support.indices([b])})
+    assert updates[0] == updates[1]
+
+
+def test_an_axis_that_cannot_be_fixed_is_refused(tmp_path):
+    config = {
+        "features": {"tokens": {"type": "ids", "max_length": 8}},
+        "data": {
+            "train": {"path": support.write_lines(tmp_path / "a.jsonl", ['{"tokens": [[1]]}'])}
+        },
+        "batching": {"fixed_shapes": 2},
+    }
+    with pytest.raises(tfseq.ConfigError, match="tokens_ids .* further axis"):
+        tfseq.make_input_fn(config)()

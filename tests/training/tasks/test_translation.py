@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import sentencepiece
+import tensorflow as tf
+
+import tfseq
+from tests import support
+from tests.training import runs
+from tfseq.models import ops
+from tfseq.training.tasks import make_task
+
+
+def example_losses(config, mode="train"):
+    """By index, as the derivative of each batch's loss by that example's weight; and the count."""
+    config = tfseq.load_config(config)
+    task, losses, count = make_task(config), {}, 0
+    for batch in tfseq.make_input_fn(config, mode, epochs=1)():
+        with tf.GradientTape() as tape:
+            tape.watch(batch["weight"])
+            loss = task.loss(batch, ops.no_noise)
+        each = tf.convert_to_tensor(tape.gradient(loss.total, batch["weight"]))
+        losses.update(zip(batch["index"].numpy().flat, each.numpy().flat, strict=True))
+        count += int(loss.count)
+    return [losses[index] for index in sorted(losses) if index >= 0], count
+
+
+@pytest.mark.parametrize("bos", [False, True])
+def test_an_examples_loss_is_the_same_padded_or_packed(settings, bos):
+    expected, count = example_losses(settings(batching={"max_sentences": 30}))
+    for method in ("packed", "sorted"):
+        config = settings(batching={"method": method, "max_sentences": None, "max_tokens": 512})
+        config["features"]["source"]["max_length"] = 64
+        config["features"]["target"] |= {"bos": bos, "max_length": 64}
+        found, found_count = example_losses(config)
+        assert len(found) == 60 and found_count == count
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_blank_lines_have_a_finite_loss_whatever_their_batch(settings, tmp_path):
+    files = {
+        "source": support.write_lines(tmp_path / "a", ["", "ba de ki lo", "mu"]),
+        "target": support.write_lines(tmp_path / "b", ["ba de", "ki", ""]),
+    }
+    together, alone = (
+        example_losses(settings(data={"eval": {"files": files}}, batching=batching), "eval")[0]
+        for batching in ({}, {"max_sentences": 1})
+    )
+    assert np.isfinite(together).all()
+    np.testing.assert_allclose(together, alone, rtol=1e-5)
+
+
+def test_a_target_without_eos_or_a_config_without_task_is_refused(settings):
+    config = settings()
+    with pytest.raises(tfseq.ConfigError, match="Add `task: translation`"):
+        make_task(tfseq.load_config(config | {"task": None}))
+    config["features"]["target"]["eos"] = False
+    with pytest.raises(tfseq.ConfigError, match="Add `eos: true`"):
+        make_task(tfseq.load_config(config))
+
+
+def always_saying(task, id_):
+    vocab_size = task.encoders["target"].tokenizer.vocab_size
+    task.model.step = lambda source, past, ids, position: (
+        tf.one_hot(tf.fill([tf.size(ids)], id_), vocab_size, 0.0, -20.0),
+        past,
+    )
+    return task
+
+
+def test_a_line_never_holds_a_newline_and_needs_no_bos(corpus, tmp_path):
+    model = support.train_sentencepiece(
+        tmp_path / "sp", support.sentences(300), vocab_size=330, byte_fallback=True, bos_id=-1
+    )
+    task = make_task(tfseq.load_config(runs.settings(model, corpus)))
+    reference = sentencepiece.SentencePieceProcessor(model)
+    translate = always_saying(task, reference.piece_to_id("<0x0A>")).serving_function()
+    limit = 2 * len(reference.encode("ba ☃")) + 10
+    assert translate(["ba ☃", ""])["translation"].numpy().tolist() == [b" " * limit, b""]
+
+
+@pytest.mark.parametrize("undo", [None, "@@"])
+def test_scoring_pieces_draws_a_warning(settings, tmp_path, caplog, undo):
+    vocabulary = support.write_lines(tmp_path / "v", ["<blank>", "<s>", "</s>", "ba@@"])
+    target = {"tokenizer": {"type": "whitespace", "vocabulary": vocabulary, "undo": undo}}
+    text = support.write_lines(tmp_path / "text", ["baba", "ba"])
+    data = {"eval": {"files": {"source": text, "target": text}}}
+    config = tfseq.load_config(settings(features={"target": target | {"eos": True}}, data=data))
+    always_saying(make_task(config), 3).evaluate(tfseq.make_input_fn(config, "eval"))
+    assert ("subword pieces, marked with '@@'" in caplog.text) == (undo is None)

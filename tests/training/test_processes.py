@@ -1,0 +1,84 @@
+"""Real processes: two workers on localhost, and SIGKILL."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import tfseq
+from tests.training import runs
+from tfseq.training import checkpoints
+from tfseq.training.loop import Trainer
+
+TRAIN = ["-m", "tfseq.train"]
+_DYING = """
+import os, signal
+from tfseq import cli
+from tfseq.training import checkpoints, updater
+
+def dying(*arguments, original={function}):
+    if {condition}:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return original(*arguments)
+
+{function} = dying
+cli.main()
+"""
+
+
+def dying(function, condition):
+    return ["-c", _DYING.format(function=function, condition=condition), "train"]
+
+
+def run_together(programs, config, folder):
+    """Each program's status and log. Several are the workers of one cluster."""
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("localhost", 0))) for _ in programs]
+        cluster = {"worker": [f"localhost:{each.getsockname()[1]}" for each in sockets]}
+    logs = [folder.with_suffix(f".{index}.log") for index in range(len(programs))]
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for index, program in enumerate(programs):
+            tf_config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+            process = subprocess.Popen(
+                [sys.executable, *program, "--config", config, "--model_dir", str(folder)],
+                env=os.environ | {"TF_CONFIG": json.dumps(tf_config) if programs[1:] else ""},
+                stderr=stack.enter_context(logs[index].open("wb")),
+            )
+            stack.callback(process.kill)
+            processes.append(process)
+        return [each.wait(600) for each in processes], [log.read_text() for log in logs]
+
+
+def test_two_workers_lose_one_restart_and_end_as_one_device(settings, corpus, unbroken, tmp_path):
+    config = settings(batching={"max_sentences_per_device": 4}, data={"eval": corpus})
+    config, folder = runs.write_config(tmp_path / "config.yaml", config), tmp_path / "model"
+    victim = dying("updater.Updater.apply", "arguments[1] == 6")
+    statuses, logs = run_together([TRAIN, victim], config, folder)
+    assert statuses == [1, -signal.SIGKILL], logs
+    assert "error: Lost touch with another worker" in logs[0]
+
+    statuses, logs = run_together([TRAIN, TRAIN], config, folder)
+    assert statuses == [0, 0], logs
+    assert all("on 2 devices, resuming after update 4" in log for log in logs)
+    assert runs.largest_difference(folder, unbroken) < 1e-5
+    assert ["on data.eval" in log for log in logs] == [True, False]
+    assert len(list((folder / "tensorboard").iterdir())) == 2, "one file for each chief"
+
+
+def test_a_kill_during_a_checkpoint_write_loses_nothing(settings, unbroken, tmp_path):
+    config = runs.write_config(tmp_path / "config.yaml", settings(model={"dropout": 0.3}))
+    broken, whole = tmp_path / "broken", tmp_path / "whole"
+    victim = dying("checkpoints.write_atomically", "'update-00000008' in arguments[0]")
+    statuses, logs = run_together([victim], config, broken)
+    assert statuses == [-signal.SIGKILL], logs
+    assert (broken / "checkpoints" / "update-00000008" / "variables.index").exists()
+    assert checkpoints.complete(str(broken))[-1].endswith("6")
+
+    for folder in (broken, whole):
+        Trainer(tfseq.load_config(config), str(folder)).run()
+    assert runs.largest_difference(broken, whole) < 1e-5
+    assert runs.largest_difference(whole, unbroken) > 1e-3, "dropout had an effect"
