@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfseq import position, preflight, stream, tally
 from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
-from tfseq.batching.rows import Rows
+from tfseq.batching.rows import Outcomes, Rows
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.corpus import Location, open_store
 from tfseq.corpus.pools import POOL_EXAMPLES, Pools, Records, epoch_quotas, sample
@@ -142,6 +142,18 @@ class InputFn:
         """A feature's values as the files hold them, in the order of `index`."""
         for store in self._stores:
             yield from store.values(feature)
+
+    def scan(
+        self, measure: Callable[[Records, Outcomes], Any], purpose: str, sampled: bool = False
+    ) -> Iterator[Any]:
+        """What `measure` makes, in the graph, of each run of raw examples and of their fates."""
+
+        def measured(records: Records, _: object = None) -> Any:
+            return measure(records, self._maker(records)[1])
+
+        if sampled:
+            return iter([tf.nest.map_structure(np.asarray, measured(sample(self._stores)))])
+        return preflight.scan(self._in_order, measured, purpose)
 
     @functools.cached_property
     def _stats(self) -> dict[str, Any]:

@@ -75,5 +75,7 @@ def test_a_hidden_rank_is_found_and_a_change_of_it_is_named():
         tfseq.padded_batch(dataset_of(elements, {"ids": tf.TensorSpec(None, tf.int32)}), 2)
     )
     assert next(batches)["ids"].numpy().tolist() == [[[1, 0]], [[2, 3]]]
-    with pytest.raises(tf.errors.InvalidArgumentError, match="'ids' has rank 1 here, but rank 2"):
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="Field ids has rank 1 here, but rank 2"
+    ):
         next(batches)

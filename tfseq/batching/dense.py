@@ -105,7 +105,8 @@ def _shared_value(spec: Any, value: Any) -> Any:
 
 def _padding_value(spec: Any, value: Any, path: Path) -> tf.Tensor:
     if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec):
-        found = "None" if spec.value_type is type(None) else f"a {spec.value_type.__name__}"
+        kind = spec.value_type.__name__
+        found = "None" if kind.startswith("None") else f"a {kind}"
         raise DataError(
             f"Field {_name(path)} is {found}, which cannot be padded. Make it a dense or ragged "
             "tensor, empty if there is no value, or leave it out."
@@ -143,7 +144,8 @@ def _with_rank(field: Any, rank: int, path: Path) -> Any:
     found = tf.rank(dense) + outer
     message = tf.strings.join(
         [
-            f"Field {_name(path)} has rank ",
+            # TensorFlow would put backslashes before the quotes.
+            "Field " + _name(path).strip("'") + " has rank ",
             tf.strings.as_string(found),
             f" here, but rank {rank} in the first element. Give it the same number of axes "
             "throughout, with size 1 or 0 where needed.",

@@ -35,8 +35,9 @@ def run(flags: absl_flags.FlagValues) -> int:
         for name in ("config.yaml", "model", "export", "test.de", "test.en")
     )
     limit = ["--updates", str(flags.updates)] if flags.updates else []
+    vocab = [["vocab", "--config", config, "--size", str(_VOCABULARY_SIZE)]]
     for name, *arguments in (
-        ["vocab", "--config", config, "--size", str(_VOCABULARY_SIZE)],
+        *([] if _has_vocabularies(config) else vocab),
         ["train", "--config", config, "--model_dir", model, *limit],
         ["evaluate", "--model_dir", model, "--input", german, "--reference", english],
         ["export", "--model_dir", model, "--output", export],
@@ -55,7 +56,7 @@ def _fill(directory: str, updates: int) -> None:
     """Writes the files that are missing. One that is there is the user's."""
     import tensorflow as tf
 
-    from tfseq.training.files import write_atomically
+    from tfseq.writing import write_atomically
 
     mark = os.path.join(directory, _MARK)
     if not tf.io.gfile.exists(mark):
@@ -70,6 +71,13 @@ def _fill(directory: str, updates: int) -> None:
             logger.info(f"Keeping {path}")
         else:
             write_atomically(path, text.encode())
+
+
+def _has_vocabularies(config: str) -> bool:
+    from tfseq.config import parse_config
+    from tfseq.tokenizers.building import missing_files
+
+    return not missing_files(parse_config(config))
 
 
 def _show_translations(export: str, german: str, english: str) -> None:

@@ -14,6 +14,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     import tensorflow as tf
 
     from tfseq.tokenizers import load_tokenizer
+    from tfseq.tokenizers.markers import ESCAPES
 
     settings = lines.tokenizer_settings(flags)
     tokenizer = load_tokenizer(settings)
@@ -25,7 +26,7 @@ def run(flags: absl_flags.FlagValues) -> None:
                 _check_ids(text, tokenizer.vocab_size, f"{flags.input or '<stdin>'}:{number}")
             plain = tokenizer.decode(tf.strings.to_number(rows, tf.int32))
         else:
-            for space, escape in lines.ESCAPES.items() if settings.type == "sentencepiece" else ():
+            for space, escape in ESCAPES.items() if settings.type == "sentencepiece" else ():
                 rows = tf.strings.regex_replace(rows, escape, space)
             plain = tokenizer.detokenize(rows)
         # Byte fallback can spell a line break, which would put the output out of line.

@@ -14,9 +14,6 @@ from tfseq.progress import progress
 if TYPE_CHECKING:
     from tfseq.config import TokenizerConfig
 
-# A SentencePiece piece can hold what separates pieces. It is written as OpenNMT would write it.
-ESCAPES = {space: f"％{ord(space):04x}" for space in " \t\v\f\r"}
-
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
     common.define_config(flags)
@@ -53,7 +50,7 @@ def convert(
 ) -> None:
     """Writes what `function` makes of each chunk of lines and its first line's number."""
     from tfseq.corpus import read_lines
-    from tfseq.training.files import replacing
+    from tfseq.writing import replacing
 
     to_file = flags.output not in (None, "-")
     output = replacing(flags.output) if to_file else contextlib.nullcontext(sys.stdout.buffer)

@@ -13,7 +13,7 @@ define_flags = lines.define_flags
 def run(flags: absl_flags.FlagValues) -> None:
     import tensorflow as tf
 
-    from tfseq.tokenizers import load_tokenizer
+    from tfseq.tokenizers import load_tokenizer, markers
 
     tokenizer = load_tokenizer(lines.tokenizer_settings(flags))
 
@@ -21,10 +21,6 @@ def run(flags: absl_flags.FlagValues) -> None:
     def tokenize(texts: tf.Tensor) -> tf.Tensor:
         if flags.ids:
             return tf.strings.reduce_join(tf.as_string(tokenizer.encode(texts)), 1, separator=" ")
-        # No line holds an LF, so it can stand between pieces while their spaces are escaped.
-        joined = tf.strings.reduce_join(tokenizer.tokenize(texts), 1, separator="\n")
-        for space, escape in lines.ESCAPES.items():
-            joined = tf.strings.regex_replace(joined, space, escape)
-        return tf.strings.regex_replace(joined, "\n", " ")
+        return markers.as_lines(tokenizer.tokenize(texts))
 
     lines.convert(flags, lambda texts, _: tokenize(tf.constant(texts)).numpy())

@@ -55,6 +55,7 @@ def prefer_onednn() -> None:
 
 def run(flags: absl_flags.FlagValues) -> int:
     prefer_onednn()
+    from tfseq.report import log_short_form
     from tfseq.training import loop, model_dir, strategies
 
     strategy = strategies.make_strategy(flags.strategy, flags.cpu_devices)
@@ -69,5 +70,6 @@ def run(flags: absl_flags.FlagValues) -> int:
         jit_compile=flags.jit_compile,
         restart_data=flags.restart_data,
     )
+    log_short_form(trainer.input_fn)
     signal = trainer.run()
     return 128 + signal if signal else 0

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import pydantic
 
 from tfseq.config.batching import Batching
-from tfseq.config.section import Count, Natural, Path, Paths, Section
+from tfseq.config.section import Count, Natural, Path, Paths, Section, require_known
 
 Mode = Literal["train", "eval", "infer"]
 
@@ -134,6 +134,7 @@ class Split(Section):
         if isinstance(given, list):
             given = {"corpora": given}
         elif isinstance(given, dict) and "corpora" not in given:
+            require_known(given, [*WeightedCorpus.model_fields, *cls.model_fields])
             own = {key: value for key, value in given.items() if key in cls.model_fields}
             given = {**own, "corpora": [{key: given[key] for key in given if key not in own}]}
         return validate(given)

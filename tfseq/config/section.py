@@ -1,6 +1,7 @@
 """What every part of a config shares: no unknown keys, and paths relative to the file."""
 
 import os
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any
 
 import pydantic
@@ -52,10 +53,14 @@ class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise UnknownKey(key, suggest(str(key), cls.model_fields))
+        require_known(given if isinstance(given, dict) else (), cls.model_fields)
         return given
+
+
+def require_known(keys: Iterable[Any], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise UnknownKey(key, suggest(str(key), known))
 
 
 class UnknownKey(ValueError):

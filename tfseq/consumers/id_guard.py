@@ -57,7 +57,8 @@ def _example_at(batch: Batch, key: str, place: tf.Tensor) -> tf.Tensor:
     index = batch["index"]
     segments = batch.get(key.removesuffix("_ids") + "_segment_ids")
     if segments is not None:
-        index = index[place[0], tf.maximum(segments[place[0], place[1]] - 1, 0)]
+        segment = tf.maximum(tf.gather_nd(segments, place[:2]) - 1, 0)
+        index = tf.gather(tf.gather(index, place[0]), segment)
     elif index.shape.rank:
         index = tf.gather_nd(index, place[: index.shape.rank])
     return "in the example with index " + tf.strings.as_string(index)

@@ -12,7 +12,7 @@ import yaml
 from tfseq.config import parse_config
 from tfseq.convert.settings import Settings
 from tfseq.errors import ConfigError
-from tfseq.training.files import write_atomically
+from tfseq.writing import write_atomically
 
 
 class Conversion:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfseq.errors import DataError
+from tfseq.writing import is_stream
 
 _PIECE_BYTES = 2**19
 _SECOND = 10**9
@@ -46,7 +47,7 @@ def expand(patterns: Iterable[str]) -> list[str]:
             raise DataError(
                 f"{pattern}: no such file. Check the path; it is relative to the config file."
             )
-        if pipe := next(filter(_is_pipe, files), None):
+        if pipe := next(filter(is_stream, files), None):
             raise DataError(f"{pipe} is a pipe or a device. Save the corpus to a file.")
         paths += files
     return paths
@@ -61,10 +62,6 @@ def _matches(pattern: str) -> list[str]:
     return glob.glob(os.path.join(glob.escape(str(folder)), rest), recursive=True)
 
 
-def _is_pipe(path: str) -> bool:
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-
-
 def read_pieces(source: Any) -> Iterator[bytes]:
     """The bytes of an open binary file or of a path, unzipped if that ends in .gz."""
     try:
@@ -72,7 +69,7 @@ def read_pieces(source: Any) -> Iterator[bytes]:
             file = source
             if isinstance(source, str):
                 # GFile seeks, which a pipe cannot.
-                opener = open if _is_pipe(source) else tf.io.gfile.GFile
+                opener = open if is_stream(source) else tf.io.gfile.GFile
                 file = stack.enter_context(opener(source, "rb"))
                 if source.lower().endswith(".gz"):
                     file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -23,6 +22,7 @@ from tfseq.tokenizers import (
 )
 from tfseq.tokenizers.sentencepiece import SentencePieceTokenizer
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
+from tfseq.writing import write_atomically
 
 _SUBWORDS, _WORDS = 16_000, 50_000
 
@@ -56,15 +56,19 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
     """
     builder = _Builder(parse_config(config), Options(**options))
     files = _files(builder.config)
-    wanted = {path: files[path] for path in files if overwrite or not tf.io.gfile.exists(path)}
+    wanted = files if overwrite else {path: files[path] for path in missing_files(builder.config)}
     _check_kept(files, wanted)
     for path, (kind, users) in wanted.items():
         logger.info("Building %s from %s", path, " and ".join(users))
         builder.built[path] = getattr(builder, kind)(users)
     # Nothing is written until all are built, so a failure leaves the old files in agreement.
     for path, content in builder.built.items():
-        _write(path, content)
+        write_atomically(path, content)
     return list(wanted)
+
+
+def missing_files(config: Config) -> list[str]:
+    return [path for path in _files(config) if not tf.io.gfile.exists(path)]
 
 
 def _files(config: Config) -> dict[str, tuple[str, _Users]]:
@@ -229,16 +233,3 @@ def _no_text(users: _Users) -> DataError:
 
 def _as_lines(tokens: list[str]) -> bytes:
     return "".join(f"{token}\n" for token in tokens).encode()
-
-
-def _write(path: str, content: bytes) -> None:
-    draft = f"{path}.{os.getpid()}.tmp"
-    try:
-        tf.io.gfile.makedirs(os.path.dirname(path))
-        with tf.io.gfile.GFile(draft, "wb") as file:
-            file.write(content)
-        tf.io.gfile.rename(draft, path, overwrite=True)
-    except tf.errors.OpError as error:
-        if tf.io.gfile.exists(draft):
-            tf.io.gfile.remove(draft)
-        raise VocabularyError(f"Cannot write {path}: {error.message}. Check the path.") from None

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 SPACER = "▁"
 JOINER = "￭"
+# A SentencePiece piece can hold what separates pieces. It is written as OpenNMT would write it.
+ESCAPES = {space: f"％{ord(space):04x}" for space in " \t\v\f\r"}
 
 _SIGNS = {
     SPACER: re.compile(SPACER),
@@ -40,3 +42,12 @@ def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
     for pattern, replacement in _UNDOING[marker] if marker else ():
         lines = tf.strings.regex_replace(lines, pattern, replacement)
     return lines
+
+
+def as_lines(pieces: tf.RaggedTensor) -> tf.Tensor:
+    """Rows of pieces as a tokenized file holds them: parted by spaces, and by nothing else."""
+    # No line holds an LF, so it can stand between pieces while their spaces are escaped.
+    lines = tf.strings.reduce_join(pieces, 1, separator="\n")
+    for space, escape in ESCAPES.items():
+        lines = tf.strings.regex_replace(lines, space, escape)
+    return tf.strings.regex_replace(lines, "\n", " ")

@@ -123,7 +123,9 @@ class SentencePieceTokenizer(Tokenizer):
         is_space = tf.reduce_any(characters.values[:, None] == _SPACES, axis=1)
         visible = tf.cast(tf.where(tf.concat([~is_space, [True]], 0))[:, 0], tf.int32)
         trimmed = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
-        has_spacer = tf.strings.regex_full_match(tf.gather(self._kernel.pieces, ids.values), f"{SPACER}.*")
+        has_spacer = tf.strings.regex_full_match(
+            tf.gather(self._kernel.pieces, ids.values), f"{SPACER}.*"
+        )
         starts = tf.where(has_spacer, trimmed, starts)
         before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
         return ids, starts - before, ends - before

@@ -108,8 +108,8 @@ def with_byte_fallback(model: Model) -> bytes:
     if set(names).isdisjoint(piece.piece for piece in model.pieces):
         copy.trainer_spec.byte_fallback = True
         copy.pieces.extend(_Piece(piece=name, type=_Piece.BYTE) for name in names)
-        # These samples would now come out otherwise, and the model would fail to load.
-        copy.ClearField("self_test_data")
+        # Older files may hold self-test samples, which would now fail and stop the load.
+        copy.DiscardUnknownFields()
     return copy.SerializeToString()
 
 

@@ -10,8 +10,8 @@ from tfseq.errors import CheckpointError
 from tfseq.features import load_config
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
-from tfseq.training.files import write_atomically
 from tfseq.training.tasks import Task, make_task
+from tfseq.writing import write_atomically
 
 _CONFIG = "resolved_config.yaml"
 

@@ -1,0 +1,73 @@
+"""What every contestant shares: the work, and the stopwatch. It runs in each one's environment."""
+
+import dataclasses
+import json
+import os
+import resource
+import sys
+import time
+
+MAX_TOKENS, MAX_LENGTH = 4096, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    source: str
+    target: str
+    # Holds <tokenizer>.model or <tokenizer>.txt, and tfseq's store.
+    folder: str
+    # unigram, bpe, opennmt, or pieces for text that is tokenized already.
+    tokenizer: str
+    epochs: int
+    launched: float
+    most_batches: int | None = None
+    options: dict = dataclasses.field(default_factory=dict)
+
+    def file(self, suffix):
+        return os.path.join(self.folder, f"{self.tokenizer}.{suffix}")
+
+    def lines(self):
+        for path in (self.source, self.target):
+            with open(path, encoding="utf-8", newline="\n") as file:
+                yield [line.removesuffix("\n") for line in file]
+
+
+def run(build, count, reads_ahead=False):
+    """Prints the figures of the iterator `build(job)` as JSON.
+
+    `count(batch)` gives its pairs, real tokens and padded tokens, the last two over both sides.
+    The rate's clock starts at the first batch, so a peer's start-up costs it nothing. tfseq
+    `reads_ahead` by whole pools, so its clock starts before it is asked for any.
+    """
+    job = Job(**json.loads(sys.argv[1]))
+    imported = time.time()
+    batches = build(job)
+    began, cpu_before = time.time(), _cpu_seconds()
+    counts = [count(next(batches))]
+    first = time.time()
+    if not reads_ahead:
+        began, cpu_before = first, _cpu_seconds()
+    for batch in batches:
+        counts.append(count(batch))
+        if len(counts) == job.most_batches:
+            break
+    seconds, cpu_seconds = time.time() - began, _cpu_seconds() - cpu_before
+    pairs, real, padded = (int(sum(column)) for column in zip(*counts, strict=True))
+    figures = {
+        "pairs": pairs,
+        "pairs/s": pairs / seconds,
+        "batches/s": len(counts) / seconds,
+        "cpu": 1e6 * cpu_seconds / pairs,
+        "padding": 1 - real / padded,
+        "fill": real / (2 * MAX_TOKENS * len(counts)),
+        "first": first - imported,
+        "first with imports": first - job.launched,
+        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
+    }
+    print(json.dumps(figures), flush=True)
+    # Some would go on to fill their buffers before they exit.
+    os._exit(0)
+
+
+def _cpu_seconds():
+    return sum(os.times()[:4])

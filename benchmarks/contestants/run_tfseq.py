@@ -1,0 +1,46 @@
+"""tfseq. Its options are `method`, and `workers` or `resume`."""
+
+import measure
+import numpy as np
+import tensorflow as tf
+
+from tfseq import make_input_fn
+
+
+def tokenizer_of(job):
+    if job.tokenizer == "opennmt":
+        rules = {"mode": "aggressive", "joiner_annotate": True}
+        return {"type": "opennmt", "vocabulary": job.file("txt"), **rules}
+    return {"type": "sentencepiece", "model": job.file("model")}
+
+
+def config_of(job):
+    feature = {"tokenizer": tokenizer_of(job), "max_length": measure.MAX_LENGTH}
+    return {
+        "cache_dir": f"{job.folder}/store",
+        "features": {"source": feature, "target": {**feature, "eos": True}},
+        "data": {"train": {"files": {"source": job.source, "target": job.target}}},
+        "batching": {
+            "method": job.options.get("method", "buckets"),
+            "max_tokens": measure.MAX_TOKENS * job.options.get("workers", 1),
+        },
+    }
+
+
+def build(job):
+    workers = job.options.get("workers", 1)
+    input_fn = make_input_fn(config_of(job), epochs=job.epochs, start=job.options.get("resume"))
+    return iter(input_fn(tf.distribute.InputContext(workers, 0, workers)))
+
+
+def count(batch):
+    sides = ("source", "target")
+    return (
+        np.count_nonzero(batch["index"].numpy() >= 0),
+        sum(batch[f"{side}_length"].numpy().sum() for side in sides),
+        sum(batch[f"{side}_ids"].shape.num_elements() for side in sides),
+    )
+
+
+if __name__ == "__main__":
+    measure.run(build, count, reads_ahead=True)

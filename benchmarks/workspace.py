@@ -1,0 +1,128 @@
+"""The folder in which the comparison works: environments, vocabularies and large corpora."""
+
+import collections
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import time
+
+import numpy as np
+import sentencepiece
+
+CONTESTANTS = pathlib.Path(__file__).parent / "contestants"
+PEERS = {
+    # Without pkg_resources, its SentencePiece tokenizer fails to load.
+    "opennmt": ["OpenNMT-tf[tensorflow]==2.32.0", "setuptools<80"],
+    "seqio": ["seqio==0.0.20"],
+    "grain": ["grain==0.2.19", "sentencepiece"],
+}
+VOCABULARY_SIZE = 16_000
+# The large corpora are sorted by domain: each of these parts of the corpus is repeated in turn.
+DOMAIN_SHARES = (0.5, 0.25, 0.15, 0.09, 0.01)
+
+
+class Workspace:
+    """Whatever it makes is kept for the next run. Use another folder for another corpus."""
+
+    def __init__(self, folder, source, target):
+        self.folder = pathlib.Path(folder).resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.corpus = [os.path.abspath(source), os.path.abspath(target)]
+        self.lines = [_read(path) for path in self.corpus]
+
+    def job(self, tokenizer="unigram", corpus=None, **fields):
+        source, target = map(str, corpus or self.corpus)
+        if tokenizer == "pieces":
+            source, target = map(str, self._pretokenized())
+        self._build_vocabulary(tokenizer)
+        paths = {"source": source, "target": target, "folder": str(self.folder)}
+        return {**paths, "tokenizer": tokenizer, "epochs": 1, "launched": time.time(), **fields}
+
+    def measure(self, contestant, **fields):
+        """Runs a contestant in a new process, and returns its figures."""
+        command = [self._python(contestant), CONTESTANTS / f"run_{contestant}.py"]
+        done = subprocess.run([*command, json.dumps(self.job(**fields))], capture_output=True)
+        if done.returncode:
+            sys.exit(f"{contestant} failed:\n{done.stderr.decode()}")
+        return json.loads(done.stdout)
+
+    def repeated(self, pairs):
+        """The files of a corpus of about this size, and the index at which each domain ends."""
+        times = round(pairs / len(self.lines[0]))
+        ends = np.round(np.cumsum(DOMAIN_SHARES) * len(self.lines[0])).astype(int)
+        paths = [self.folder / f"times{times}.{side}" for side in ("source", "target")]
+        for path, lines in zip(paths, self.lines, strict=True):
+            if not path.exists():
+                parts = (
+                    _joined(lines[start:end])
+                    for start, end in zip([0, *ends[:-1]], ends, strict=True)
+                )
+                _write(path, (part for part in parts for _ in range(times)))
+        return paths, ends * times
+
+    def _python(self, contestant):
+        if contestant not in PEERS:
+            return sys.executable
+        environment = self.folder / "envs" / contestant
+        python, mark = environment / "bin" / "python", environment / "installed"
+        if not mark.exists():
+            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+            subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[contestant]], check=True)
+            mark.touch()
+        return python
+
+    def _build_vocabulary(self, tokenizer):
+        """The list is in OpenNMT-tf's format, which tfseq reads too."""
+        path = self.folder / f"{tokenizer}.txt"
+        if path.exists():
+            return
+        if tokenizer == "opennmt":
+            import pyonmttok
+
+            split = pyonmttok.Tokenizer("aggressive", joiner_annotate=True)
+            counts = collections.Counter(
+                token for lines in self.lines for line in lines for token in split(line)
+            )
+            tokens = [token for token, _ in counts.most_common(VOCABULARY_SIZE)]
+        else:
+            model = self._model("bpe" if tokenizer == "bpe" else "unigram")
+            tokens = model.id_to_piece(list(range(3, model.vocab_size())))
+        _write(path, [_joined(["<blank>", "<s>", "</s>", *tokens])])
+
+    def _model(self, kind):
+        path = self.folder / f"{kind}.model"
+        if not path.exists():
+            sentencepiece.SentencePieceTrainer.train(
+                input=self.corpus,
+                model_prefix=path.with_suffix(""),
+                model_type=kind,
+                vocab_size=VOCABULARY_SIZE,
+                minloglevel=2,
+            )
+        return sentencepiece.SentencePieceProcessor(str(path))
+
+    def _pretokenized(self):
+        paths = [self.folder / f"pieces.{side}" for side in ("source", "target")]
+        for path, lines in zip(paths, self.lines, strict=True):
+            if not path.exists():
+                pieces = self._model("unigram").encode(lines, out_type=str)
+                _write(path, [_joined(map(" ".join, pieces))])
+        return paths
+
+
+def _read(path):
+    with open(path, encoding="utf-8", newline="\n") as file:
+        return [line.removesuffix("\n") for line in file]
+
+
+def _joined(lines):
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _write(path, parts):
+    draft = path.with_name(f"{path.name}.draft")
+    with draft.open("wb") as file:
+        file.writelines(parts)
+    draft.rename(path)

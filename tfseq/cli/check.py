@@ -1,0 +1,61 @@
+"""Reads every split of a config as training will, and reports what it finds.
+
+The exit status is 1 if there is an error. Warnings alone leave it at 0.
+"""
+
+import contextlib
+import json
+import sys
+
+from absl import flags as absl_flags
+
+from tfseq.cli import common
+from tfseq.errors import ConfigError
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    common.define_config(flags)
+    for name, description in (
+        ("json", "Also write the report to this file. With -, print it in place of the tables."),
+        ("html", "Also write the report to this page, with plots."),
+    ):
+        absl_flags.DEFINE_string(name, None, description, flag_values=flags)
+    absl_flags.DEFINE_multi_string(
+        "tokenized",
+        [],
+        "FEATURE=FILE: a tokenized copy of a training feature, to compare with; for another "
+        "split, eval.FEATURE=FILE. May be repeated.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_integer(
+        "replicas", 1, "The devices that will share an update.", 1, 4096, flag_values=flags
+    )
+
+
+def run(flags: absl_flags.FlagValues) -> int:
+    tokenized = {}
+    for given in flags.tokenized:
+        feature, _, tokenized_path = given.partition("=")
+        if not tokenized_path:
+            raise ConfigError(f"--tokenized is {given!r}. Write it as FEATURE=FILE.")
+        tokenized[feature] = tokenized_path
+
+    from tfseq import report
+    from tfseq.config import parse_config
+    from tfseq.writing import replacing
+
+    config = parse_config(flags.config)
+    with contextlib.ExitStack() as stack:
+        # Opened first, so that a bad path shows before the long work.
+        page, data = (
+            sys.stdout.buffer if path == "-" else path and stack.enter_context(replacing(path))
+            for path in (flags.html, flags.json)
+        )
+        found = report.check(config, flags.replicas, tokenized)
+        if page:
+            page.write(report.as_html(found, flags.config).encode())
+        if data:
+            data.write(f"{json.dumps(found, indent=1)}\n".encode())
+    if "-" not in (flags.html, flags.json):
+        report.print_report(found)
+    return 1 if found["errors"] else 0

@@ -1,0 +1,154 @@
+"""Reads each split as training will, going on past its faults, and gathers one report."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfseq.config import Config, Mode
+from tfseq.config.batching import DEVICE_CAPS
+from tfseq.config.root import MODES
+from tfseq.errors import ConfigError, Error, suggest
+from tfseq.pipeline import InputFn, make_input_fn
+from tfseq.progress import logger
+from tfseq.report import findings
+from tfseq.report.batches import batch_figures
+from tfseq.report.figures import Figures, split_figures
+from tfseq.report.findings import Finding
+from tfseq.report.pretokenized import differences
+from tfseq.report.survey import Survey, survey
+
+FORMAT_VERSION = 1
+
+
+def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None = None) -> Figures:
+    """The report, as plain values.
+
+    `tokenized` has the paths of tokenized copies, by "split.feature" or a training "feature".
+    """
+    modes = [mode for mode in MODES if getattr(config.data, mode)]
+    if not modes:
+        raise ConfigError("The config has no data to check. Add data.train.")
+    copies = _copies(config, modes, tokenized or {})
+    splits, training, listed = {}, None, []
+    for mode in modes:
+        input_fn, found = _open(config, mode)
+        if input_fn:
+            surveyed = survey(input_fn)
+            splits[mode] = figures = split_figures(surveyed)
+            found += findings.judge(surveyed, figures)
+            found += _embeddings(config, surveyed, figures)
+            if mode == "train":
+                training, figures["batches"] = surveyed, batch_figures(input_fn, replicas)
+            elif training:
+                found += findings.overlap(surveyed, training)
+            for feature, path in copies[mode].items():
+                found += _compare(surveyed, feature, path)
+        listed += [{"split": mode, **dataclasses.asdict(each)} for each in found]
+    return {
+        "format_version": FORMAT_VERSION,
+        "errors": sum(each["level"] == "error" for each in listed),
+        "warnings": sum(each["level"] == "warning" for each in listed),
+        "findings": sorted(listed, key=lambda each: each["level"] != "error"),
+        "splits": splits,
+    }
+
+
+def log_short_form(input_fn: InputFn) -> None:
+    """The main figures and the warnings, from a sample whose size is bounded."""
+    surveyed = survey(input_fn, sampled=True)
+    figures = split_figures(surveyed)
+    logger.info(
+        f"In a sample of {figures['examples']:,} examples, {figures['kept']:,} are kept. "
+        "`tfseq check` reads them all."
+    )
+    for name, feature in figures["features"].items():
+        line = "  {}: median length {median:,}, longest {longest:,}".format(
+            name, **feature["lengths"]
+        )
+        if "vocab_size" in feature:
+            line += ", {pieces_per_word:.2f} pieces a word, {unknown_rate:.2%} unknown".format(
+                **feature
+            )
+        logger.info(line)
+    for finding in findings.judge(surveyed, figures):
+        # The pipeline itself logs what it drops and cuts.
+        if finding.kind not in (*figures["dropped"], *figures["noted"]):
+            where = "".join(" See {file}:{line}.".format(**place) for place in finding.places[:1])
+            logger.warning(finding.message + where)
+
+
+def _copies(
+    config: Config, modes: list[Mode], tokenized: Mapping[str, str]
+) -> dict[Mode, dict[str, str]]:
+    texts = [name for name, feature in config.features.items() if feature.tokenizer]
+    known = {f"{mode}.{name}": (mode, name) for mode in modes for name in texts}
+    known |= {name: (modes[0], name) for name in texts}
+    copies: dict[Mode, dict[str, str]] = {mode: {} for mode in modes}
+    for key, path in tokenized.items():
+        if key not in known:
+            raise ConfigError(f"--tokenized names {key!r}, which is no text. {suggest(key, known)}")
+        mode, name = known[key]
+        copies[mode][name] = path
+    return copies
+
+
+def _open(config: Config, mode: Mode) -> tuple[InputFn | None, list[Finding]]:
+    """The split, with as little leniency as it takes, and the errors that training would meet."""
+    messages = []
+    for attempt in _ever_more_lenient(config, mode):
+        try:
+            with _quiet():
+                input_fn = make_input_fn(attempt, mode, epochs=1)
+            break
+        except Error as error:
+            input_fn = None
+            messages.append(str(error))
+    return input_fn, [Finding("error", "refused", message) for message in dict.fromkeys(messages)]
+
+
+def _ever_more_lenient(config: Config, mode: Mode) -> Iterator[Config]:
+    def changed(section: Any, **changes: Any) -> Any:
+        return section.model_copy(update=changes)
+
+    # `_embeddings` reports a small one, with the examples that overrun it.
+    features = {
+        name: changed(feature, embedding_rows=None) if feature.tokenizer else feature
+        for name, feature in config.features.items()
+    }
+    split = config.split(mode)
+    skipping = changed(split, corpora=tuple(changed(c, on_error="skip") for c in split.corpora))
+    batching = changed(config.batching_for(mode), **dict.fromkeys(DEVICE_CAPS))
+    for attempt in (split, skipping, changed(skipping, batching=batching)):
+        yield changed(config, features=features, data=changed(config.data, **{mode: attempt}))
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Holds back the counts of a sample, which the report's own would contradict."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return record.module != "pipeline"
+
+    logger.addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_wanted)
+
+
+def _embeddings(config: Config, surveyed: Survey, figures: Figures) -> Iterator[Finding]:
+    for name, feature in figures["features"].items():
+        feature["embedding_rows"] = rows = config.features[name].embedding_rows
+        if rows:
+            yield from findings.small_embedding(surveyed, name, rows)
+
+
+def _compare(surveyed: Survey, feature: str, path: str) -> list[Finding]:
+    if feature not in surveyed.columns:
+        return [Finding("error", "refused", f"It has no {feature} to compare with {path}.")]
+    try:
+        return list(differences(surveyed.input_fn, feature, path, len(surveyed.index)))
+    except Error as error:
+        return [Finding("error", "refused", str(error))]

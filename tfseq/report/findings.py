@@ -1,0 +1,178 @@
+"""Judges a survey: an error would stop or spoil training, and a warning deserves a look."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from tfseq.report.figures import Figures
+from tfseq.report.survey import Place, Survey
+from tfseq.tokenizers import looks_like_pieces
+
+# A list of whole words always misses some. A subword model should miss next to nothing.
+_MOST_UNKNOWN = {"sentencepiece": 0.01, "wordpiece": 0.01, "opennmt": 0.05, "whitespace": 0.05}
+_MOST_PIECES_PER_WORD = 2.5
+_FEWEST_CHARACTERS_PER_PIECE = 2.5
+# Past this a script has no spaces, and its "words" are sentences.
+_LONGEST_MEAN_WORD = 15
+_SUSPECT_RATIO = 3
+# Added to both lengths, so that one word against four is no suspect.
+_RATIO_SMOOTHING = 2
+_STRETCH, _LEAST_CORRELATION = 200, 0.25
+_LINES_SEARCHED_FOR_PIECES = 200
+
+_REMEDIES = {
+    "empty": "Remove them, or look for a shifted file.",
+    "too_long": "To keep them, raise max_length or set `overflow: truncate`.",
+    "malformed": "Correct them.",
+    "cut": "To keep them whole, raise max_length.",
+    "answer_fits_no_window": "Raise windows.overlap.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    level: Literal["error", "warning"]
+    kind: str
+    message: str
+    count: int | None = None
+    places: list[Place] = dataclasses.field(default_factory=list)
+
+
+def judge(survey: Survey, figures: Figures) -> Iterator[Finding]:
+    yield from _losses(figures)
+    texts = [name for name in survey.columns if survey.input_fn.encoders[name].tokenizer]
+    for name in texts:
+        yield from _wrong_vocabulary(survey, name, figures["features"][name])
+    if len(texts) == 2 and not survey.input_fn.config.windows:
+        yield from _suspect_ratios(survey, *texts)
+        if survey.input_fn.config.task == "translation":
+            yield from _misalignment(survey, *texts)
+
+
+def small_embedding(survey: Survey, name: str, rows: int) -> Iterator[Finding]:
+    tokenizer = survey.input_fn.encoders[name].tokenizer
+    if tokenizer and rows < tokenizer.vocab_size:
+        outside = survey.columns[name].highest_id >= rows
+        message = (
+            f"features.{name}.embedding_rows is {rows}, but the vocabulary has "
+            f"{tokenizer.vocab_size} ids, and an id overruns it in {_share(outside)}. Enlarge "
+            "the embedding, or use the vocabulary that it was built for."
+        )
+        yield Finding("error", "embedding", message, *_listed(survey, outside, name))
+
+
+def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
+    """Examples that equal one that training keeps, but for whitespace; then those whose input does."""
+    shared = [name for name in held_out.columns if name in training.columns]
+    inputs = shared if held_out.input_fn.config.task == "qa" else shared[:1]
+    unreported = held_out.is_kept & np.all([held_out.columns[n].tokens > 0 for n in shared], axis=0)
+    for kind, names in (("in_training", shared), ("input_in_training", inputs)):
+        ours, theirs = (_hashes(each, names) for each in (held_out, training))
+        found = unreported & np.isin(ours, theirs[training.is_kept])
+        unreported &= ~found
+        if found.any():
+            message = (
+                f"data.train has the same {' and '.join(names)} as {_share(found)}, which "
+                "inflates scores. Remove them from training."
+            )
+            yield Finding("warning", kind, message, *_listed(held_out, found))
+
+
+def _losses(figures: Figures) -> Iterator[Finding]:
+    for group, verb in (("dropped", "Dropped as"), ("noted", "Kept, but counted as")):
+        for reason, found in figures[group].items():
+            if reason != "split":
+                message = (
+                    f"{verb} {reason}: {found['count']:,} of {figures['examples']:,} examples. "
+                    f"{_REMEDIES.get(reason, 'To keep all values, raise max_per_token.')}"
+                )
+                yield Finding("warning", reason, message, **found)
+
+
+def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[Finding]:
+    column, settings = survey.columns[name], survey.input_fn.config.features[name].tokenizer
+    assert settings
+    advice = (
+        "Was the vocabulary built for this text, with this tokenizer? `tfseq vocab` builds one."
+    )
+    if figures["unknown_rate"] > _MOST_UNKNOWN[settings.type]:
+        message = f"{figures['unknown_rate']:.1%} of the tokens of {name} are unknown. {advice}"
+        places = survey.places(column.unknown > 0, name)
+        yield Finding("warning", "unknown_tokens", message, int(column.unknown.sum()), places)
+
+    pieces, characters = figures["pieces_per_word"], figures["characters_per_word"]
+    if pieces > _MOST_PIECES_PER_WORD and characters < min(
+        pieces * _FEWEST_CHARACTERS_PER_PIECE, _LONGEST_MEAN_WORD
+    ):
+        message = f"The words of {name} shatter into {pieces:.1f} pieces each. {advice}"
+        yield Finding("warning", "shattered_words", message)
+
+    if settings.type != "whitespace":
+        first = survey.index[:_LINES_SEARCHED_FOR_PIECES]
+        if marker := looks_like_pieces([survey.input_fn.locate(i).text[name] for i in first]):
+            message = (
+                f"{name} is in pieces already, marked with {marker!r}, and would be tokenized "
+                "twice. Use the raw text, or `type: whitespace`."
+            )
+            yield Finding("warning", "already_tokenized", message)
+
+
+def _suspect_ratios(survey: Survey, first: str, second: str) -> Iterator[Finding]:
+    pairs, (left, right) = _log_lengths(survey, first, second)
+    if not pairs.size:
+        return
+    distance = np.abs(left - right - np.median(left - right))
+    count = int(np.count_nonzero(distance > np.log(_SUSPECT_RATIO)))
+    if count:
+        message = (
+            f"In {count:,} of {len(survey.index):,} examples, the ratio of the lengths of {first} "
+            f"and {second} is over {_SUSPECT_RATIO} times off the usual one. Check that they "
+            "belong together."
+        )
+        worst = pairs[np.argsort(-distance, stable=True)[:count]]
+        yield Finding("warning", "length_ratio", message, count, survey.places(worst))
+
+
+def _misalignment(survey: Survey, first: str, second: str) -> Iterator[Finding]:
+    """A line lost here and one gained there leave the counts equal, but not the lengths."""
+    pairs, sides = _log_lengths(survey, first, second)
+    stretches = len(pairs) // _STRETCH
+    sides = sides[:, : stretches * _STRETCH].reshape(2, stretches, _STRETCH)
+    left, right = sides - sides.mean(axis=2, keepdims=True)
+    spread = left.std(axis=1) * right.std(axis=1)
+    # Lengths that hardly vary, as in a word list, tell nothing.
+    loose = ((left * right).mean(axis=1) < _LEAST_CORRELATION * spread) & (spread > 0.03)
+    if loose.any():
+        count = int(loose.sum()) * _STRETCH
+        message = (
+            f"In about {count:,} examples, the lengths of {first} and {second} have nothing to do "
+            "with each other, as when one file has slipped by a line. Compare them from here on."
+        )
+        opens = np.flatnonzero(loose & ~np.append(False, loose[:-1]))
+        yield Finding(
+            "warning", "misaligned", message, count, survey.places(pairs[opens * _STRETCH])
+        )
+
+
+def _log_lengths(survey: Survey, *names: str) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the kept examples with no empty side, and each side's lengths in them."""
+    lengths = np.stack([survey.columns[name].tokens for name in names])
+    pairs = np.flatnonzero(survey.is_kept & (lengths > 0).all(axis=0))
+    return pairs, np.log(lengths[:, pairs] + _RATIO_SMOOTHING, dtype=np.float32)
+
+
+def _hashes(survey: Survey, names: list[str]) -> np.ndarray:
+    hashes = np.zeros(len(survey.index), np.int64)
+    for name in names:
+        hashes = hashes * 31 + survey.columns[name].hash
+    return hashes
+
+
+def _share(mask: np.ndarray) -> str:
+    return f"{mask.sum():,} of {mask.size:,} examples"
+
+
+def _listed(survey: Survey, mask: np.ndarray, name: str | None = None) -> tuple[int, list[Place]]:
+    return int(mask.sum()), survey.places(mask, name)

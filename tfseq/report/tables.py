@@ -1,0 +1,98 @@
+"""The report's words and tables, which the terminal and the page share."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfseq.report.figures import Figures
+
+# Controls, line breaks and marks that turn the direction of all that follows.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that would act instead of showing."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def verdict(report: Figures) -> str:
+    return ", ".join(
+        f"{report[key]} {key if report[key] != 1 else key[:-1]}" for key in ("errors", "warnings")
+    )
+
+
+def tables(report: Figures) -> Iterator[Table]:
+    splits = report["splits"]
+    if not splits:
+        return
+    yield _examples(splits)
+    features = {
+        f"{mode}.{name}": feature
+        for mode, split in splits.items()
+        for name, feature in split["features"].items()
+    }
+    lengths = {"Mean": "mean:,.1f", "Median": "median:,", "95% up to": "95th_percentile:,"}
+    yield _by_row(
+        "Lengths in tokens, before any cut",
+        {name: {**each, **each["lengths"]} for name, each in features.items()},
+        lengths | {"Longest": "longest:,", "Limit": "length_limit:,"},
+    )
+    ids = {"Highest id": "highest_id:,", "Vocabulary": "vocab_size:,"}
+    ids |= {"Embedding rows": "embedding_rows:,", "Unknown": "unknown_rate:.2%"}
+    yield _by_row("Ids", features, ids | {"Pieces a word": "pieces_per_word:.2f"})
+    if "train" in splits:
+        batches = splits["train"]["batches"]
+        yield _batches(batches)
+        if batches["token_budgets"]:
+            same = {"Same peak memory": "same_peak_memory:,"}
+            same |= {"Same average batch": "same_average_batch:,"}
+            columns = {"Replaces sentences": "sentences:,", **same}
+            yield _by_row("From sentences to tokens", batches["token_budgets"], columns)
+
+
+def _by_row(title: str, rows: dict[str, Figures], columns: dict[str, str]) -> Table:
+    """Each column is a key and its format, parted by a colon."""
+
+    def cell(figures: Figures, key: str, spec: str) -> str:
+        return "" if figures.get(key) is None else format(figures[key], spec)
+
+    cells = [
+        [name, *(cell(figures, *column.split(":")) for column in columns.values())]
+        for name, figures in rows.items()
+    ]
+    return Table(title, ["", *columns], cells)
+
+
+def _examples(splits: Figures) -> Table:
+    counts: dict[str, dict[str, int]] = {}
+    for mode, split in splits.items():
+        own = {"read": split["examples"], "kept": split["kept"]}
+        own |= {f"dropped as {why}": each["count"] for why, each in split["dropped"].items()}
+        own |= {f"kept, {how}": each["count"] for how, each in split["noted"].items()}
+        for label, count in own.items():
+            counts.setdefault(label, dict.fromkeys(splits, 0))[mode] = count
+    return _by_row("Examples", counts, {mode: f"{mode}:," for mode in splits})
+
+
+def _batches(figures: Figures) -> Table:
+    largest = figures["largest_device_batch"]
+    shape = " x ".join(map(str, largest["shape"]))
+    rows = [
+        ["Updates an epoch", f"{figures['updates_per_epoch']:,}"],
+        ["Examples or windows an update", f"{figures['rows_per_update']:,.1f}"],
+        *(
+            [f"Real tokens an update, {name}", f"{tokens:,.0f}"]
+            for name, tokens in figures["tokens_per_update"].items()
+        ),
+        *([f"Padding, {name}", f"{share:.1%}"] for name, share in figures["padding"].items()),
+        ["Steps an update", f"{figures['steps_per_update']:,.1f}"],
+        [f"Largest device batch, {largest['feature']}", f"{shape} = {largest['tokens']:,}"],
+    ]
+    devices = f"{figures['replicas']} device{'s' * (figures['replicas'] > 1)}"
+    return Table("Training batches", ["", f"On {devices}"], rows)
