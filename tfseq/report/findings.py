@@ -64,7 +64,7 @@ def small_embedding(survey: Survey, name: str, rows: int) -> Iterator[Finding]:
 
 
 def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
-    """Examples that equal one that training keeps, but for whitespace; then those whose input does."""
+    """Examples that training has too, whitespace aside; then those whose input alone it has."""
     shared = [name for name in held_out.columns if name in training.columns]
     inputs = shared if held_out.input_fn.config.task == "qa" else shared[:1]
     unreported = held_out.is_kept & np.all([held_out.columns[n].tokens > 0 for n in shared], axis=0)

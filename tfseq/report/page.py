@@ -20,7 +20,7 @@ h2 { font-size: 1.15rem; margin: 1.8rem 0 .5rem; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
 th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #8884; }
 th:first-child, td:first-child { padding-left: 0; text-align: left; }
-details { margin: .6rem 0; padding: .3rem .8rem; border-left: 4px solid #e5a50a; background: #8881; }
+details { margin: .6rem 0; padding: .3rem .8rem; border-left: 4px solid #e5a50a; }
 details.error { border-color: #e01b24; }
 dt { margin-top: .5rem; font-family: monospace; font-size: .9rem; }
 dd { margin-left: 1.5rem; white-space: pre-wrap; }
