@@ -1,4 +1,5 @@
 import pathlib
+import random
 import re
 import unicodedata
 
@@ -65,6 +66,16 @@ def test_every_variant_of_model_equals_sentencepiece(variant, awkward_lines, tmp
     for line, begins, stops in zip(lines, starts.to_list(), ends.to_list(), strict=True):
         assert begins == sorted(begins)
         assert all(0 <= a <= b <= len(line) for a, b in zip(begins, stops, strict=True))
+
+
+def test_bpe_merges_as_sentencepiece_does_at_every_word_length(tmp_path):
+    """Two letters make long chains of overlapping merges. Short and long words go two ways."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("ab", k=length)) for length in range(1, 40) for _ in range(40)]
+    model = support.train_sentencepiece(tmp_path / "sp", words, vocab_size=300, model_type="bpe")
+    lines = [word.encode() for word in words] + [b"a" + b"\x80" * 40, b"ab \xed\xa0\x80ba"]
+    expected = sentencepiece.SentencePieceProcessor(model).encode(lines)
+    assert load(model).encode(lines).to_list() == expected
 
 
 def test_offsets_count_characters_of_the_original_text(small_model):

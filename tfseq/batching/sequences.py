@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfseq.batching.rows import Field, Outcomes, Padding, Rows, take, where
 from tfseq.config import Feature
-from tfseq.features import SequenceEncoder
+from tfseq.features import SequenceEncoder, bare_ids
 
 
 class SequenceRows:
@@ -32,7 +32,7 @@ class SequenceRows:
         self.largest_size = max(filter(None, limits)) if all(limits) else None
 
     def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]:
-        ids = {name: encoder.bare_ids(records[name]) for name, encoder in self._encoders.items()}
+        ids = bare_ids(self._encoders, records)
         outcomes = self._judge(ids, records["malformed"])
         kept = where(~functools.reduce(tf.logical_or, outcomes.dropped.values()))
         scalars = {name: records[name] for name in self._features if name not in ids}

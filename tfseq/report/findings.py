@@ -11,7 +11,7 @@ from tfseq.report.survey import Place, Survey
 from tfseq.tokenizers import looks_like_pieces
 
 # A list of whole words always misses some. A subword model should miss next to nothing.
-_MOST_UNKNOWN = {"sentencepiece": 0.01, "wordpiece": 0.01, "opennmt": 0.05, "whitespace": 0.05}
+_MOST_UNKNOWN = {"sentencepiece": 0.02, "wordpiece": 0.02, "opennmt": 0.05, "whitespace": 0.05}
 _MOST_PIECES_PER_WORD = 2.5
 _FEWEST_CHARACTERS_PER_PIECE = 2.5
 # Past this a script has no spaces, and its "words" are sentences.

@@ -48,7 +48,7 @@ def as_html(report: Figures, title: str) -> str:
     ]
     if plots:
         parts += [
-            "<h2>Examples by length in tokens</h2>",
+            "<h2>Examples by length in tokens</h2><p>Red bars are past the limit.</p>",
             f'<div class="plots">{"".join(plots)}</div>',
         ]
     return _HEAD + "\n".join(parts) + "\n</html>\n"

@@ -9,6 +9,7 @@ from tfseq.report.figures import Figures
 from tfseq.report.tables import tables, verdict, visible
 
 _COLORS = {"error": "bold red", "warning": "bold yellow"}
+_SHOWN_PLACES = 3
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
@@ -17,7 +18,7 @@ def print_report(report: Figures) -> None:
     for title, header, rows in tables(report):
         table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
         for place, name in enumerate(header):
-            table.add_column(name, justify="right" if place else "left", overflow="fold")
+            table.add_column(name, justify="right" if place else "left", no_wrap=not place)
         for row in rows:
             table.add_row(*(Text(visible(cell)) for cell in row))
         console.print(Text(title, "bold"), table)
@@ -31,7 +32,7 @@ def print_report(report: Figures) -> None:
     for finding in report["findings"]:
         level = (f"\n{finding['level']}", _COLORS[finding["level"]])
         say(level, f": data.{finding['split']}: {visible(finding['message'])}")
-        for place in finding["places"]:
+        for place in finding["places"][:_SHOWN_PLACES]:
             say(f"  {visible(place['file'])}:{place['line']}")
             for name, text in place["text"].items():
                 say((f"    {visible(name)}: ", "dim"), visible(text))

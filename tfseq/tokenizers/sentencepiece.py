@@ -1,7 +1,7 @@
 """SentencePiece, by the fastest route that is right for the model."""
 
 import functools
-from typing import Self
+from typing import Any, Self
 
 import tensorflow as tf
 import tensorflow_text
@@ -12,6 +12,7 @@ from tfseq.tokenizers import sentencepiece_model as models
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.sentencepiece_bpe import Merger
 from tfseq.tokenizers.sentencepiece_kernel import Kernel
 from tfseq.tokenizers.words import by_word, replace_rows
 
@@ -39,8 +40,7 @@ class SentencePieceTokenizer(Tokenizer):
         self._kernel = Kernel(model, self.unk_id, self.fingerprint)
         self._goes_by_word = models.keeps_words_apart(model)
         self._tidies_spaces = models.tidies_spaces(model)
-        fast = models.for_fast_kernel(model) if self._goes_by_word else None
-        self._fast_kernel = tensorflow_text.FastSentencepieceTokenizer(fast) if fast else None
+        self._fast_kernel = _fast_kernel(model, reference) if self._goes_by_word else None
 
     @classmethod
     def load(cls, config: SentencePieceConfig) -> Self:
@@ -77,7 +77,7 @@ class SentencePieceTokenizer(Tokenizer):
         if self._fast_kernel is None:
             return general(texts)
         ids = self._fast_kernel.tokenize(texts).with_row_splits_dtype(tf.int64)
-        # The fast kernel has no byte fallback, and does not say what it found unknown.
+        # A fast kernel has no byte fallback, and does not say what it found unknown.
         unknowns = tf.gather(running_count(ids.values == self.unk_id), ids.row_splits)
         again = unknowns[1:] > unknowns[:-1]
         rows = ids.with_values(tf.gather(self._kernel.pieces, ids.values)) if as_pieces else ids
@@ -129,3 +129,11 @@ class SentencePieceTokenizer(Tokenizer):
         starts = tf.where(has_spacer, trimmed, starts)
         before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
         return ids, starts - before, ends - before
+
+
+def _fast_kernel(model: models.Model, reference: SentencePieceProcessor) -> Any:
+    """What tokenizes single words faster than the general kernel, if anything does."""
+    if unigram := models.for_fast_kernel(model):
+        return tensorflow_text.FastSentencepieceTokenizer(unigram)
+    ranked = models.ranked_merges(model)
+    return Merger(ranked, reference) if ranked else None

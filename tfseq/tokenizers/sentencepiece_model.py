@@ -127,3 +127,16 @@ def for_fast_kernel(model: Model) -> bytes | None:
         if piece.type == _Piece.BYTE:
             piece.type = _Piece.CONTROL
     return copy.SerializeToString()
+
+
+def ranked_merges(model: Model) -> list[str] | None:
+    """A BPE model's pieces, the first to merge first, if that order alone decides a word's."""
+    normal = [piece for piece in model.pieces if piece.type == _Piece.NORMAL]
+    scores = [piece.score for piece in normal if len(piece.piece) > 1]
+    if (
+        model.trainer_spec.model_type != model.trainer_spec.BPE
+        or len(set(scores)) < len(scores)
+        or any(piece.type in (_Piece.USER_DEFINED, _Piece.UNUSED) for piece in model.pieces)
+    ):
+        return None
+    return [piece.piece for piece in sorted(normal, key=lambda piece: -piece.score)]
