@@ -60,7 +60,7 @@ def test_the_wrong_elements_are_refused(text, element, message):
 @pytest.mark.parametrize(
     ("tokens", "label", "message"),
     [
-        ([], "a", "keeps none of the dataset's first 9"),
+        ([], "a", "keeps none of the first 9"),
         ([1] * 6, "a", "Example 0 takes up 6 tokens"),
         ([10], "a", r"holds \[10\], but its ids go from 0 to 9"),
         ([1], "c", 'names lacks .*"c'),

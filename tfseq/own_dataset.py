@@ -68,7 +68,7 @@ def batches(
         if mode == "train":
             _require(
                 (pool > 0) | (tf.size(rows.sizes) > 0),
-                "Training keeps none of the dataset's first {} examples: they are empty or too "
+                "Training keeps none of the first {} examples: they are empty or too "
                 "long. Check them, raise max_length, or set `overflow: truncate`.",
                 size,
             )
@@ -163,8 +163,8 @@ def _below(name: str, ids: tf.Tensor, limit: int | None) -> tf.Tensor:
     outside = tf.boolean_mask(ids, (ids < 0) | (ids >= limit))
     _require(
         tf.size(outside) == 0,
-        f"The dataset's {name} holds {{}}, but its ids go from 0 to {limit - 1}. Correct the "
-        "data, or the feature's embedding_rows or names.",
+        f"In the dataset, {name} holds {{}}, but its ids go from 0 to {limit - 1}. Correct the "
+        "data, or its embedding_rows or names.",
         outside[:1],
     )
     return tf.cast(ids, tf.int32)

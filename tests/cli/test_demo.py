@@ -156,7 +156,7 @@ def test_a_second_run_keeps_edits_and_its_checkpoints_can_be_averaged(demo, tmp_
     assert tfseq("demo", "--directory", folder, "--updates", 201) == 0
     assert (folder / "config.yaml").read_text() == edited
     printed = capfd.readouterr()
-    assert "resuming after update 200" in printed.err and printed.out.count("model:") == 5
+    assert "resuming after update 200" in printed.err and printed.out.count("  model:") == 5
 
     model = str(folder / "model")
     task = model_dir.load_trained(model, model_dir.read_config(model), average=2)

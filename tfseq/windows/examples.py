@@ -72,7 +72,7 @@ def _entries(name: str, side: str, given: Any, feature: Feature, rank: int) -> l
         rows = feature.embedding_rows or tf.int32.max
         tf.debugging.Assert(
             tf.reduce_all((ids >= 0) & (ids < rows)),
-            [f"The dataset's {what} holds an id outside 0 to {rows - 1}. Remove any padding."],
+            [f"In the dataset, {what} holds an id outside 0 to {rows - 1}. Remove any padding."],
         )
     count = tf.cast(tf.shape(values)[0], tf.int32)
     edges = [tf.range(count), tf.fill([count], PER_TOKEN)]

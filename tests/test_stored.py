@@ -1,0 +1,36 @@
+"""What users stored with format version 1 must go on working. Never regenerate stored/v1."""
+
+import json
+import pathlib
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+
+import tfseq
+from tests import support
+from tests.training import runs
+from tfseq.training.loop import Trainer
+
+STORED = pathlib.Path(__file__).parent / "stored" / "v1"
+
+
+@pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])
+def test_a_position_still_leads_to_the_same_update(method, monkeypatch):
+    monkeypatch.chdir(STORED)
+    stored = json.loads((STORED / "positions.json").read_text())[method]
+    config = yaml.safe_load((STORED / "config.yaml").read_text())
+    config["batching"]["method"] = method
+    dataset = tfseq.make_input_fn(config, start=stored["position"])()
+    assert support.indices(support.as_numpy(dataset.take(1))) == stored["next"]
+
+
+def test_a_checkpoint_still_resumes_whole(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "model")
+    run = Trainer(tfseq.load_config(folder / "config.yaml"), str(folder))
+    saved = runs.tensors(folder / "checkpoints" / "update-00000002")
+    assert saved.keys() == run.updater.variables.keys()
+    for name, variable in run.updater.variables.items():
+        np.testing.assert_array_equal(variable, saved[name])
+    assert next(iter(run.input_fn()))["position"][:3].numpy().tolist() == [0, 0, 3]
