@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import tensorflow as tf
 
-Field = tf.Tensor | tf.RaggedTensor
+Field: TypeAlias = tf.Tensor | tf.RaggedTensor
 
 
 class Rows(NamedTuple):

@@ -49,7 +49,7 @@ def read_yaml(path: str) -> tuple[dict[str, Any], yaml.Node]:
         ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise ConfigError(f"{path} is not YAML in UTF-8: {error}. Save it as such.") from None
-    if not isinstance(settings, dict):
+    if tree is None or not isinstance(settings, dict):
         raise ConfigError(f"{path} holds no settings. Write them as lines of `key: value`.")
     _refuse_repeated_keys(tree, path, set())
     return settings, tree

@@ -54,7 +54,7 @@ class Layer(keras.layers.Layer):
 
     def named_weights(self) -> dict[str, tf.Variable]:
         """Each variable once, under the attributes that lead to it: `encoder/norm/gain`."""
-        found = {}
+        found: dict[int, tuple[str, tf.Variable]] = {}
 
         def visit(path: tuple[str, ...], value: object) -> None:
             if isinstance(value, keras.Variable):

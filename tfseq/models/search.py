@@ -63,7 +63,7 @@ def beam_search(
         parents = tf.gather(tf.gather(parents, kept, batch_dims=1), going)
         rest = open_.rows, open_.source, tf.gather(ids, kept, batch_dims=1), scores
         hypotheses = tf.reshape(going[:, None] * beam_size + parents, [-1])
-        return position + 1, _Open(*_take(rest, going), _take(past, hypotheses)), best
+        return position + 1, _Open._make([*_take(rest, going), _take(past, hypotheses)]), best
 
     # The hypotheses start out equal, so only one may be extended.
     scores = tf.tile([[0.0] + [_NEVER] * (beam_size - 1)], [count, 1])

@@ -32,7 +32,7 @@ def _feature_figures(survey: Survey, name: str) -> Figures:
     encoder, column = survey.input_fn.encoders[name], survey.columns[name]
     tokens, words = int(column.tokens.sum()), int(column.words.sum())
     lengths = column.tokens[~survey.outcomes.dropped["malformed"]] + encoder.marks
-    figures = {
+    figures: Figures = {
         "lengths": _distribution(lengths if lengths.size else np.zeros(1, np.int32)),
         "length_limit": None if survey.input_fn.config.windows else encoder.limit,
         "highest_id": int(column.highest_id.max(initial=-1)),

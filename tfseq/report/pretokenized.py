@@ -19,9 +19,8 @@ _TOKENS_BEFORE = 5
 
 
 def differences(input_fn: InputFn, feature: str, path: str, examples: int) -> Iterator[Finding]:
-    tokenizer, settings = (
-        each[feature].tokenizer for each in (input_fn.encoders, input_fn.config.features)
-    )
+    tokenizer = input_fn.encoders[feature].tokenizer
+    settings = input_fn.config.features[feature].tokenizer
     assert tokenizer and settings
     tokenize = tf.function(
         lambda texts: markers.as_lines(tokenizer.tokenize(texts)),

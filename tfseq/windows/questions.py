@@ -78,7 +78,8 @@ class QuestionRows:
         noted = {"cut": asked < question, "split": tf.zeros_like(malformed)}
         noted["answer_fits_no_window"] = fits_nowhere
         if self.token_features:
-            places = _places(*_by_side(tf.cumsum(tokens.lengths, exclusive=True)), asked, cuts)
+            in_question, in_context = _by_side(tf.cumsum(tokens.lengths, exclusive=True))
+            places = _places(in_question, in_context, asked, cuts)
             for feature in self.token_features:
                 own, noted[f"{feature.name}_capped"] = feature(records, tokens, places)
                 fields |= own
