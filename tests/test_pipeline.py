@@ -229,11 +229,16 @@ def test_inference_is_batched_by_length_and_can_be_put_back(configure, reference
     assert list(restored) == [len(ids) for ids in reference.encode(SOURCES)]
 
 
-def test_a_cap_too_small_for_a_kept_example_names_it(configure):
+def test_a_cap_too_small_for_a_kept_example_names_it(configure, monkeypatch):
     lines = ["ba"] * 20_000
     lines[19_998] = "ba " * 60
     config = configure(lines, lines, max_tokens=200, max_tokens_per_device=50)
     with pytest.raises(tfseq.ConfigError, match="source:19999: .*max_tokens_per_device is 50"):
+        tfseq.make_input_fn(config)
+
+    monkeypatch.setattr("tfseq.preflight.scan", lambda *_: pytest.fail("a second pass"))
+    config["batching"]["max_tokens_per_device"] = 40
+    with pytest.raises(tfseq.ConfigError, match="source:19999: .*max_tokens_per_device is 40"):
         tfseq.make_input_fn(config)
 
 

@@ -190,16 +190,23 @@ class InputFn:
         if self.mode == "train":
             self._require_kept(sampled.fields["index"].numpy())
         ceiling = preflight.tightest_ceiling(self._batching, self._maker)
-        if ceiling:
-            largest = [tuple(map(int, preflight.largest_row(sampled)))]
-            if not self._sample_is_whole:
-                largest += preflight.scan(
-                    self._in_order,
-                    lambda records, _: preflight.largest_row(self._maker(records)[0]),
-                    f"Checking that every example fits {ceiling[0]}",
-                )
-            size, index = max(largest)
-            preflight.require_fit(int(size), int(index), ceiling, self.locate)
+        if not ceiling:
+            return
+
+        def measure_all() -> tuple[int, ...]:
+            found = preflight.scan(
+                self._in_order,
+                lambda records, _: preflight.largest_row(self._maker(records)[0]),
+                f"Checking that every example fits {ceiling[0]}",
+            )
+            return max(tuple(map(int, each)) for each in found)
+
+        if self._sample_is_whole:
+            size, index = map(int, preflight.largest_row(sampled))
+        else:
+            key = position.digest(["largest row", self.mode, self.fingerprints])
+            size, index = self._stores[0].entry.remembered(key, measure_all)
+        preflight.require_fit(size, index, ceiling, self.locate)
 
     def _require_kept(self, kept: np.ndarray) -> None:
         first = 0

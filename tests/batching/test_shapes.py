@@ -41,3 +41,12 @@ def test_an_axis_that_cannot_be_fixed_is_refused(tmp_path):
     }
     with pytest.raises(tfseq.ConfigError, match="tokens_ids .* further axis"):
         tfseq.make_input_fn(config)()
+
+
+def test_a_count_of_sentences_is_met_and_topped_up(tmp_path, small_model):
+    lines, batching = ["ba"] * 30, {"max_sentences": 15, "max_sentences_per_device": 12}
+    config = support.pair_config(
+        tmp_path, small_model, lines, lines, {"max_length": 8}, fixed_shapes=1, **batching
+    )
+    batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+    assert [(len(b["index"]), b["weight"].sum()) for b in batches] == [(8, 8), (8, 7)] * 2

@@ -176,7 +176,7 @@ def test_a_second_run_keeps_edits_and_its_checkpoints_can_be_averaged(demo, tmp_
         ("predict --model_dir {0}/model --output {0}", "it is a folder"),
         ("predict --model_dir {0}/model --output {0}/test.de/out", "Cannot write"),
         ("evaluate --model_dir {}/model --average 3", "Cannot average 3 checkpoints"),
-        ("evaluate --model_dir {0}/model --input {0}/test.de", "has no target"),
+        ("evaluate --model_dir {0}/model --input {0}/test.de", "--input needs --reference"),
     ],
 )
 def test_mistakes_are_explained(demo, capfd, arguments, message):

@@ -39,6 +39,12 @@ def test_each_line_gives_one_line_as_sentencepiece_would(run, small_model, flag,
     assert run("detokenize", flag, stdin=expected)[:2] == (0, texts)
 
 
+def test_the_input_may_have_another_encoding(run, tmp_path):
+    (tmp_path / "old").write_bytes("dä".encode("cp1252"))
+    assert run("tokenize", "--input=old", "--encoding=cp1252")[1] == run("tokenize", stdin="dä")[1]
+    assert "no text encoding 'ansy'" in run("tokenize", "--encoding=ansy")[2]
+
+
 def test_no_line_gives_no_line(run):
     assert run("tokenize")[:2] == run("detokenize")[:2] == (0, "")
 

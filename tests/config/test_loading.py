@@ -50,6 +50,7 @@ def test_a_file_from_windows_and_a_dump_give_the_same_config(tmp_path):
         ("files: {source: ../train.de}", "bathcing: {}", "Did you mean 'batching'"),
         ("model:", "modle:", "yaml:2: features.source.tokenizer: .* Did you mean 'model'"),
         ("100", "-1", "yaml:7: batching.max_tokens: found -1"),
+        ("100", "100\n  sort_by: sorce", "yaml:8: batching.sort_by is 'sorce'"),
         ("100", "yes", "yaml:7: .*found true"),
         ("100", "100\n  max_tokens: 5", "yaml:8: 'max_tokens' is already set on line 7"),
         ("  max_tokens", "\tmax_tokens", "yaml:7: not valid YAML"),

@@ -41,7 +41,7 @@ def test_a_packed_row_never_predicts_across_documents():
 
 
 def test_a_lone_scalar_is_the_target():
-    batch = {"text_ids": [[4]], "text_length": [1], "intent": [3], "weight": [1.0]}
+    batch = {"text_ids": [[4]], "text_length": [1], "text_class": [3], "weight": [1.0]}
     assert arranged(batch, inputs=["text_ids"]) == ({"text_ids": [[4]]}, [3], [1])
 
 

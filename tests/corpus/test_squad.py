@@ -155,3 +155,31 @@ def test_a_side_file_adds_to_what_is_inline(tmp_path, text):
 def test_a_side_file_has_one_record_for_each_question(tmp_path, lines, message):
     with pytest.raises(tfseq.DataError, match=message):
         with_side_file(tmp_path, "\n".join(lines))
+
+
+def test_a_side_file_cannot_replace_the_question_or_its_answers(tmp_path):
+    echo = {"concept": {}, "question": "wo", "answers": []}
+    found = with_side_file(tmp_path, json.dumps({"q1": echo, "q2": echo}))
+    assert columns(found, "question", "answers") == [[" Wo?", "Wer?"], [["Köln", " am Rhein "], []]]
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"concepts": {}}, r"none of the features \['concept'\], only \['concepts'\]"),
+        (
+            {"concept": {"context": [{"start": 1.0, "end": 2, "value": [1]}]}},
+            "from 1.0 to 2. Write both as whole numbers.* is at .*side:2",
+        ),
+    ],
+)
+def test_a_fault_in_a_side_file_names_it(tmp_path, record, message):
+    with pytest.raises(tfseq.DataError, match=message):
+        with_side_file(tmp_path, "\n".join(json.dumps({"id": i, **record}) for i in ("q2", "q1")))
+
+
+def test_dots_lead_into_nested_values(tmp_path):
+    record = json.dumps({"q": {"text": "Wer?"}, "context": "Niemand"})
+    keys = {"question": "q.text", "context": "context"}
+    found = store(tmp_path, record, "data.jsonl", "infer", columns=keys)
+    assert columns(found, "question") == [["Wer?"]]

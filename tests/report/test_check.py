@@ -66,6 +66,8 @@ def test_each_planted_fault_is_found_at_its_line(planted):
     assert status == 1
     assert (train["empty"], train["too_long"], train["malformed"]) == ([10], [20], [40, 50])
     assert train["length_ratio"][0] == 30
+    (malformed,) = (each for each in found["findings"] if each["kind"] == "malformed")
+    assert malformed["places"][0]["file"].endswith("corpus.target")
     assert 800 < train["misaligned"][0] < 1200
     assert train["tokenization_differs"] == [60, 70]
     assert (held_out["in_training"], held_out["input_in_training"]) == ([2], [3])
@@ -129,6 +131,13 @@ def test_a_split_that_cannot_be_read_does_not_hide_the_others(tmp_path, small_mo
     status, found = run_check(tmp_path, config, f"--tokenized=infer.source={copy}")
     assert status == 1 and list(found["splits"]) == ["infer"]
     assert [each["kind"] for each in found["findings"]] == ["refused", "tokenized_line_count"]
+
+
+def test_what_the_task_needs_is_checked_too(tmp_path, small_model):
+    config = support.pair_config(tmp_path, small_model, [], [])
+    config |= {"task": "translation", "data": {"eval": config["data"]["eval"]}}
+    status, found = run_check(tmp_path, config)
+    assert status == 1 and "holds no examples" in found["findings"][0]["message"]
 
 
 def test_stacked_questions_are_counted_in_windows(tmp_path, small_model):

@@ -170,6 +170,11 @@ def test_a_list_without_counts_serves_without_a_threshold(small_model, tmp_path)
     assert as_text(tokenizer.tokenize(["ba ko"])) == [["▁ba", "▁", "k", "o"]]
 
 
+def test_a_threshold_without_a_list_is_refused(small_model):
+    with pytest.raises(tfseq.ConfigError, match="vocabulary_threshold needs a vocabulary"):
+        load(small_model, vocabulary_threshold=50)
+
+
 def test_wrong_files_are_named(small_model, tmp_path):
     scores = pathlib.Path(small_model).with_suffix(".vocab")
     with pytest.raises(tfseq.VocabularyError, match=r"sp.vocab:4: found '-\d.*scores"):

@@ -48,3 +48,8 @@ def test_damage_names_the_folder(tmp_path, name):
     with pytest.raises(CheckpointError, match="update-00000001 is damaged"):
         checkpoints.read_state(str(folder))
         checkpoints.restore([str(folder)], {"w": tf.Variable(0.0)})
+
+
+def test_a_folder_that_could_not_be_read_back_is_refused_at_once(tmp_path):
+    with pytest.raises(CheckpointError, match="Rename the folder"):
+        checkpoints.complete(str(tmp_path / "rate[0.1]"))

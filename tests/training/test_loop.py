@@ -119,7 +119,9 @@ def test_two_swapped_tokens_are_refused_by_name(settings, corpus, tmp_path):
 
 def test_bad_eval_data_stops_the_run_before_it_writes(settings, corpus, tmp_path):
     source, short = corpus["files"]["source"], support.write_lines(tmp_path / "short", ["ba"])
-    for files, message in (({}, "data.eval has no target"), ({"target": short}, "short")):
+    empty = dict.fromkeys(("source", "target"), support.write_lines(tmp_path / "empty", []))
+    faults = [({}, "has no target"), ({"target": short}, "short"), (empty, "holds no examples")]
+    for files, message in faults:
         with pytest.raises(tfseq.Error, match=message):
             trainer(settings(data={"eval": {"files": {"source": source, **files}}}), tmp_path / "m")
     assert not (tmp_path / "m").exists()
@@ -153,14 +155,16 @@ def test_a_float16_overflow_skips_the_update_and_halves_the_scale(settings, tmp_
     np.testing.assert_array_equal(table, initial)
 
 
-def test_jit_compile_needs_fixed_shapes_and_changes_nothing(settings, tmp_path):
+def test_jit_compile_needs_fixed_shapes_and_changes_nothing(settings, corpus, tmp_path, caplog):
     with pytest.raises(tfseq.ConfigError, match="fixed_shapes"):
         trainer(settings(), tmp_path, jit_compile=True)
     batching = {"method": "packed", "max_sentences": None, "max_tokens": 512, "fixed_shapes": 1}
     config = settings(batching=batching, training={"updates": 3})
     for feature in config["features"].values():
         feature["max_length"] = 32
-    trainer(config, tmp_path / "plain").run()
+    with caplog.at_level(logging.INFO, "tfseq"):
+        trainer(config | {"data": {"train": corpus, "eval": corpus}}, tmp_path / "plain").run()
+    assert "on data.eval: bleu" in caplog.text, "a packed run can be scored"
     trainer(config, tmp_path / "compiled", jit_compile=True).run()
     assert runs.largest_difference(tmp_path / "plain", tmp_path / "compiled") < 1e-4
 

@@ -13,20 +13,20 @@ class Budget:
 
     tokens: int | None
     sentences: int | None
-    # Row counts are rounded down to a multiple of this.
+    # The rows that the tokens allow are rounded down to a multiple of this.
     multiple: int = 1
 
     def rows(self, sizes: tf.Tensor) -> tf.Tensor:
         """The most rows in a batch whose largest row has each of these sizes."""
         rows = tf.fill(tf.shape(sizes), min(self.sentences or _UNLIMITED, _UNLIMITED))
         if self.tokens:
-            rows = tf.minimum(rows, self.tokens // sizes)
-        return rows // self.multiple * self.multiple
+            rows = tf.minimum(rows, self.tokens // sizes // self.multiple * self.multiple)
+        return rows
 
     def rows_of(self, size: int) -> int:
         """`rows` for one size that is known before the graph is built."""
-        rows = min(self.sentences or _UNLIMITED, self.tokens // size if self.tokens else _UNLIMITED)
-        return rows // self.multiple * self.multiple
+        rows = self.tokens // size // self.multiple * self.multiple if self.tokens else _UNLIMITED
+        return min(self.sentences or _UNLIMITED, rows)
 
 
 def cut(rows: tf.Tensor, allowed: tf.Tensor, runs: tf.Tensor | None = None) -> tf.RaggedTensor:

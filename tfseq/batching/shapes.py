@@ -25,9 +25,9 @@ class FixedShapes:
     def device_rows(self, batching: Batching, replicas: int) -> list[int]:
         """The rows of each shape: a replica's even share of a full update, rounded up."""
         budget = Budget(batching.max_tokens, batching.max_sentences, ROW_MULTIPLE)
-        cap = Budget(
-            batching.max_tokens_per_device, batching.max_sentences_per_device, ROW_MULTIPLE
-        )
+        # A cap counts the tensor, fillers included.
+        sentences = (batching.max_sentences_per_device or 0) // ROW_MULTIPLE * ROW_MULTIPLE
+        cap = Budget(batching.max_tokens_per_device, sentences, ROW_MULTIPLE)
         heights = []
         for length in self.lengths:
             rows = budget.rows_of(length)

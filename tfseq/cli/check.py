@@ -24,7 +24,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "tokenized",
         [],
         "FEATURE=FILE: a tokenized copy of a training feature, to compare with; for another "
-        "split, eval.FEATURE=FILE. May be repeated.",
+        "split, eval.FEATURE=FILE. Repeat it for other features.",
         flag_values=flags,
     )
     absl_flags.DEFINE_integer(
@@ -38,6 +38,8 @@ def run(flags: absl_flags.FlagValues) -> int:
         feature, _, tokenized_path = given.partition("=")
         if not tokenized_path:
             raise ConfigError(f"--tokenized is {given!r}. Write it as FEATURE=FILE.")
+        if feature in tokenized:
+            raise ConfigError(f"--tokenized names {feature} twice. Join its files into one.")
         tokenized[feature] = tokenized_path
 
     from tfseq import report

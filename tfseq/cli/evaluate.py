@@ -31,6 +31,8 @@ def run(flags: absl_flags.FlagValues) -> None:
     if flags.reference and not flags.input:
         raise ConfigError("--reference needs --input, the lines that it translates.")
     task = trained.load_task(flags)
+    if flags.input and not flags.reference and task.config.task == "translation":
+        raise ConfigError("--input needs --reference, its correct translations.")
     corpus = task.corpus_at(flags.input, flags.reference) if flags.input else None
     with (
         trained.reading(task.config, "eval", corpus) as input_fn,

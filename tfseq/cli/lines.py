@@ -23,6 +23,12 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         ("output", "The file to write, instead of standard output."),
     ):
         absl_flags.DEFINE_string(name, None, description, flag_values=flags)
+    absl_flags.DEFINE_string(
+        "encoding", "utf-8", "Of the input. The output is UTF-8.", flag_values=flags
+    )
+    absl_flags.DEFINE_integer(
+        "max_line_bytes", 2**20, "The longest line of input.", 1, 2**31 - 1, flag_values=flags
+    )
     absl_flags.DEFINE_bool("ids", False, "Ids instead of pieces.", flag_values=flags)
 
 
@@ -49,9 +55,14 @@ def convert(
     flags: absl_flags.FlagValues, function: Callable[[list[str], int], list[bytes]]
 ) -> None:
     """Writes what `function` makes of each chunk of lines and its first line's number."""
+    from tfseq.config.data import known_encoding
     from tfseq.corpus import read_lines
     from tfseq.writing import replacing
 
+    try:
+        known_encoding(flags.encoding)
+    except ValueError as error:
+        raise ConfigError(f"--encoding: {error}") from None
     to_file = flags.output not in (None, "-")
     output = replacing(flags.output) if to_file else contextlib.nullcontext(sys.stdout.buffer)
     # A bar would garble results, or typing, on the same terminal.
@@ -59,7 +70,8 @@ def convert(
     bar = contextlib.nullcontext(lambda _: None) if on_screen else progress("Lines", unit="lines")
     number = 1
     with output as file, bar as advance:
-        for lines in read_lines(sys.stdin.buffer if flags.input in (None, "-") else flags.input):
+        source = sys.stdin.buffer if flags.input in (None, "-") else flags.input
+        for lines in read_lines(source, flags.encoding, flags.max_line_bytes):
             file.write(b"".join(line + b"\n" for line in function(lines, number)))
             file.flush()
             number += len(lines)

@@ -45,9 +45,10 @@ def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> It
     from tfseq.pipeline import make_input_fn
 
     if corpus is None:
-        yield make_input_fn(config, mode)
+        yield make_input_fn(config.unpacked(mode), mode)
         return
     split = Split.model_validate({**corpus, "batching": config.batching_for(mode)})
     with tempfile.TemporaryDirectory() as cache_dir:
         data = config.data.model_copy(update={mode: split})
-        yield make_input_fn(config.model_copy(update={"data": data, "cache_dir": cache_dir}), mode)
+        config = config.model_copy(update={"data": data, "cache_dir": cache_dir})
+        yield make_input_fn(config.unpacked(mode), mode)

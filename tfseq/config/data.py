@@ -1,7 +1,7 @@
 """Where a split's examples are, and how its files are read."""
 
 import os
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
@@ -29,6 +29,17 @@ _FORMATS_OF_KEY = {
 }
 
 
+def known_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"there is no text encoding {encoding!r}. Use a name that Python knows, such as "
+            "utf-8, utf-16 or cp1252."
+        ) from None
+    return encoding
+
+
 class Corpus(Section):
     """Line-aligned `files`, or tables at `path`. Each takes a path, a glob or a list of them."""
 
@@ -39,7 +50,7 @@ class Corpus(Section):
     header: bool | None = None
     delimiter: str | None = pydantic.Field(None, min_length=1)
     quoting: Literal["none", "csv"] | None = None
-    encoding: str = "utf-8"
+    encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     max_line_bytes: Count = 2**20
     on_error: Literal["stop", "skip"] = "stop"
     side_file: Path | None = None
@@ -49,18 +60,6 @@ class Corpus(Section):
         if (self.files is None) == (self.path is None):
             raise ValueError("give either `files` (one per feature) or `path` (a table).")
         return self
-
-    @pydantic.field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except (LookupError, ValueError):
-            raise ValueError(
-                f"there is no text encoding {encoding!r}. Use a name that Python knows, such as "
-                "utf-8, utf-16 or cp1252."
-            ) from None
-        return encoding
 
     @pydantic.field_validator("delimiter")
     @classmethod

@@ -1,6 +1,7 @@
 """Turns a YAML file or a dict into checked settings, or into a message that gives the line."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -115,6 +116,9 @@ def _describe(
     else:
         problem = f"found {fault['input']!r}. {fault['msg']}."
     culprit = [*keys, cause.key] if isinstance(cause, UnknownKey) else keys
+    if not culprit and (opening := re.match(r"\w+(\.\w+)+", problem)):
+        # A rule that spans sections opens its message with the key at fault.
+        culprit = opening[0].split(".")
     place = f"{name}:{_line(tree, culprit)}" if tree and culprit else name
     return ": ".join(filter(None, (place, ".".join(map(str, keys)), problem)))
 
@@ -122,7 +126,7 @@ def _describe(
 def _line(node: yaml.Node, keys: Sequence[Any]) -> int:
     line = node.start_mark.line
     for key in keys:
-        if isinstance(node, yaml.SequenceNode):
+        if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
             node = node.value[key]
             line = node.start_mark.line
         elif isinstance(node, yaml.MappingNode):

@@ -45,6 +45,15 @@ class Config(Section):
             return batching.model_copy(update={"method": "sorted"})
         return batching
 
+    def unpacked(self, mode: Mode) -> Self:
+        """This config with a row for each example of that split, as decoding needs."""
+        batching = self.batching_for(mode)
+        if batching.method != "packed":
+            return self
+        batching = batching.model_copy(update={"method": "sorted"})
+        split = self.split(mode).model_copy(update={"batching": batching})
+        return self.model_copy(update={"data": self.data.model_copy(update={mode: split})})
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _default_windows(cls, given: Any) -> Any:
@@ -169,7 +178,7 @@ def _check_fixed_length(name: str, feature: Feature, batching: Batching) -> None
 def check_rows_fit(batching: Batching, length: int, owner: str) -> None:
     """Refuses a budget or a cap that cannot hold the smallest batch of rows of this length."""
     rows = ROW_MULTIPLE if batching.fixed_shapes else 1
-    for key in ("max_tokens", "max_sentences", *DEVICE_CAPS):
+    for key in ("max_tokens", *DEVICE_CAPS):
         found, needed = getattr(batching, key), rows * length if "tokens" in key else rows
         if found and found < needed:
             raise ValueError(

@@ -1,6 +1,6 @@
 """The settings of each kind of tokenizer."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -52,6 +52,12 @@ class SentencePieceConfig(Section):
     # Lines of "piece count": longer pieces that are absent or too rare are split further.
     vocabulary: Path | None = None
     vocabulary_threshold: Natural = 0
+
+    @pydantic.model_validator(mode="after")
+    def _threshold_has_a_list(self) -> Self:
+        if self.vocabulary_threshold and not self.vocabulary:
+            raise ValueError("vocabulary_threshold needs a vocabulary. Add one, or remove it.")
+        return self
 
 
 class WordPieceConfig(Section):

@@ -9,6 +9,8 @@ from tfseq.consumers.keys import Batch, require_keys
 from tfseq.errors import ConfigError
 
 _BOOKKEEPING = ("index", "weight", "position", "ends_update", "piece", "piece_count")
+_OF_WINDOWS = ("window", "window_count", "window_mask", "update_windows")
+_SUFFIXES = ("ids", "length", "update_tokens", "counts", "segment_ids", "positions")
 
 
 def for_keras(
@@ -28,7 +30,8 @@ def for_keras(
       target: The feature to predict, or several batch keys for a dict as `y`. By default
         "target", "label", the answer's positions, or a lone sequence feature.
       inputs: The keys of `x`. By default those of all other features.
-      start_id: The first input of a sequence target, usually the tokenizer's `bos_id`.
+      start_id: The first input of a sequence target, usually the tokenizer's `bos_id`. The
+        feature then needs no `bos` of its own, which would be predicted like any other id.
     """
     spec = dataset.element_spec
     target = target or _default_target(spec)
@@ -59,11 +62,8 @@ def for_keras(
 
 def _default_target(spec: Mapping[str, Any]) -> str | list[str]:
     sequences = [key.removesuffix("_length") for key in spec if key.endswith("_length")]
-    others = [
-        key
-        for key in spec
-        if key not in _BOOKKEEPING and not key.startswith(tuple(f"{name}_" for name in sequences))
-    ]
+    derived = {f"{name}_{suffix}" for name in sequences for suffix in _SUFFIXES}
+    others = [key for key in spec if key not in (*_BOOKKEEPING, *_OF_WINDOWS, *derived)]
     if "target" in sequences or "target" in spec:
         return "target"
     if "label" in spec:

@@ -32,7 +32,7 @@ UNUSED_DAYS = 30
 
 _ENTRY_NAME = re.compile(r"tfseq-v\d+-[0-9a-f]{16}-[0-9a-f]{16}")
 _BLOCKS, _MANIFEST, _LEASE = "blocks.tfrecord", "manifest.json.gz", "lease"
-_PARTIAL, _BUILD_LOCK = "partial", "build.lock"
+_PARTIAL, _BUILD_LOCK, _MEMO = "partial", "build.lock", "memo.json"
 
 Manifest = dict[str, Any]
 
@@ -72,6 +72,17 @@ class Entry:
             with self._disk_errors(), self._build_lock():
                 manifest = _load(self.folder) or self._build(build)
         return manifest
+
+    def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A small JSON value that costs a pass to find. A memo that was cut short is none."""
+        memo, path = {}, self.folder / _MEMO
+        with contextlib.suppress(OSError, ValueError):
+            memo = json.loads(path.read_bytes())
+        if key not in memo:
+            memo[key] = compute()
+            with contextlib.suppress(OSError):
+                path.write_text(json.dumps(memo))
+        return memo[key]
 
     def discard(self) -> None:
         """Has the next run build the store again."""
@@ -166,7 +177,7 @@ def _sweep(cache: pathlib.Path, family: str, thorough: bool) -> None:
                 continue
             try:
                 if folder.name.startswith(family) or _is_obsolete(folder):
-                    for name in (_MANIFEST, _BLOCKS, _PARTIAL, _BUILD_LOCK, _LEASE):
+                    for name in (_MANIFEST, _BLOCKS, _MEMO, _PARTIAL, _BUILD_LOCK, _LEASE):
                         (folder / name).unlink(missing_ok=True)
                     folder.rmdir()
             finally:

@@ -94,6 +94,11 @@ def _row(record: Any, keys: Mapping[str, str], held: Sequence[str]) -> list[Any]
     return row
 
 
+def nested_values(record: Any, keys: Sequence[str]) -> dict[str, Any]:
+    """What the record has for these keys, which may hold dots."""
+    return {key: value for key in keys if (value := _look_up(record, key)) is not _ABSENT}
+
+
 def _look_up(value: Any, key: str) -> Any:
     """Follows a key such as `translation.de` or `answers.0`. A key may itself hold dots."""
     if isinstance(value, dict) and key in value:

@@ -12,7 +12,7 @@ from typing import Any
 from tfseq.config.windows import SIDES, per_token_ranks
 from tfseq.corpus import values
 from tfseq.corpus.json_text import json_values, read_text
-from tfseq.corpus.jsonl import json_records
+from tfseq.corpus.jsonl import json_records, nested_values
 from tfseq.corpus.records import Column, Fault, Records, Source, chunked
 from tfseq.corpus.side_file import SideFile
 from tfseq.corpus.token_features import TokenFeatureReader
@@ -98,13 +98,17 @@ class _QuestionReader:
 
     def __init__(self, source: Source, first: Layers | Fault) -> None:
         corpus, self._source = source.corpus, source
-        self._side_file = SideFile(corpus.side_file, corpus.encoding) if corpus.side_file else None
         self._keys = {name: str((corpus.columns or {}).get(name, name)) for name in source.features}
+        extras = [key for name, key in self._keys.items() if name not in SIDES]
+        extras += [key.partition(".")[0] for key in extras if "." in key]
+        self._side_file = (
+            SideFile(corpus.side_file, corpus.encoding, extras) if corpus.side_file else None
+        )
         self._held = {*source.required, *(set(SIDES) & source.features.keys())}
         if not isinstance(first, Fault):
             # A missing record is reported with its line, when the question is read.
             with contextlib.suppress(ValueError):
-                first = self._with_side_record(first, _id_of(first, 0))
+                first = self._completed(first, _id_of(first, 0))
             found = collections.ChainMap(*first)
             self._held |= {name for name, key in self._keys.items() if key in found}
         ranks = per_token_ranks(source.features) if source.is_qa else {}
@@ -125,12 +129,16 @@ class _QuestionReader:
             return layers
         id_ = _id_of(layers, number)
         try:
-            return self._row(self._with_side_record(layers, id_), id_)
+            return self._row(self._completed(layers, id_), id_)
         except ValueError as error:
             return Fault(f"question {id_!r}: {error}")
 
-    def _with_side_record(self, layers: Layers, id_: str) -> Layers:
-        return [self._side_file.record(id_), *layers] if self._side_file else layers
+    def _completed(self, layers: Layers, id_: str) -> Layers:
+        """With the side file's record first, and the values of dotted keys at the top level."""
+        if self._side_file:
+            layers = [self._side_file.record(id_), *layers]
+        dotted = [key for key in self._keys.values() if "." in key]
+        return [layer | nested_values(layer, dotted) for layer in layers] if dotted else layers
 
     def _row(self, layers: Layers, id_: str) -> list[Any]:
         record = collections.ChainMap(*layers)
@@ -150,7 +158,13 @@ class _QuestionReader:
         if self._source.is_qa:
             row += [values.text(id_), *self._answer_values(record, plain["context"])]
         for reader in self._token_features:
-            row += reader(layers, plain)
+            try:
+                row += reader(layers, plain)
+            except ValueError as error:
+                if not self._side_file:
+                    raise
+                record_at = f"{self._side_file.path}:{self._side_file.lines[id_]}"
+                raise ValueError(f"{error} Its side record is at {record_at}.") from None
         return row
 
     def _answer_values(self, record: Mapping[str, Any], context: str) -> list[Any]:

@@ -38,7 +38,7 @@ _BLOCKS_AT_ONCE = 64
 class Location:
     """Where an example comes from, and what it holds."""
 
-    file: str  # The first feature's.
+    file: str  # The first feature's, or the one at fault.
     line: int
     text: dict[str, Any]
     files: dict[str, str]
@@ -97,9 +97,9 @@ class Store:
         paths = {name: self._shards[row[SHARD.name]][name] for name in self.features}
         text = {name: row[name] for name in self.features}
         id_ = None if "id" in text else row.get("id") or None
-        return Location(
-            paths[self.features[0]], row[LINE.name], text, paths, row[FAULT.name] or None, id_
-        )
+        fault = row[FAULT.name]
+        file = paths.get(fault.partition(": ")[0], paths[self.features[0]])
+        return Location(file, row[LINE.name], text, paths, fault or None, id_)
 
     def rows(
         self, columns: Sequence[Column], blocks: Sequence[int] | None = None

@@ -69,7 +69,9 @@ def _check_span(span: Any, characters: int) -> None:
             f'found {reprlib.repr(span)}. Write a span as {{"start": 0, "end": 5, "value": ...}}.'
         )
     start, end = span["start"], span["end"]
-    if not (type(start) is type(end) is int and 0 <= start < end <= characters):
+    if not type(start) is type(end) is int:
+        raise ValueError(f"a span goes from {start!r} to {end!r}. Write both as whole numbers.")
+    if not 0 <= start < end <= characters:
         raise ValueError(
             f"a span goes from {start!r} to {end!r}, but the text has {characters} characters. "
             "Count characters from 0, with the end just after the last."

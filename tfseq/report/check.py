@@ -18,6 +18,7 @@ from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
 from tfseq.report.pretokenized import differences
 from tfseq.report.survey import Survey, survey
+from tfseq.training.tasks import make_task
 
 FORMAT_VERSION = 1
 
@@ -31,7 +32,7 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
     if not modes:
         raise ConfigError("The config has no data to check. Add data.train.")
     copies = _copies(config, modes, tokenized or {})
-    splits, training, listed = {}, None, []
+    splits, training, listed = {}, None, list[Figures]()
     for mode in modes:
         input_fn, found = _open(config, mode)
         if input_fn:
@@ -39,13 +40,18 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
             splits[mode] = figures = split_figures(surveyed)
             found += findings.judge(surveyed, figures)
             found += _embeddings(config, surveyed, figures)
+            found += _task_rules(input_fn)
             if mode == "train":
                 training, figures["batches"] = surveyed, batch_figures(input_fn, replicas)
             elif training:
                 found += findings.overlap(surveyed, training)
             for feature, path in copies[mode].items():
                 found += _compare(surveyed, feature, path)
-        listed += [{"split": mode, **dataclasses.asdict(each)} for each in found]
+        # A fault of the config shows in every split.
+        known = {each["message"] for each in listed if each["kind"] == "refused"}
+        listed += [
+            {"split": mode, **dataclasses.asdict(f)} for f in found if f.message not in known
+        ]
     return {
         "format_version": FORMAT_VERSION,
         "errors": sum(each["level"] == "error" for each in listed),
@@ -136,6 +142,19 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_wanted)
+
+
+def _task_rules(input_fn: InputFn) -> list[Finding]:
+    """What `tfseq train` asks beyond the pipeline."""
+    if not input_fn.config.task or input_fn.mode == "infer":
+        return []
+    try:
+        task = make_task(input_fn.config, "train")
+        if input_fn.mode == "eval":
+            task.check_eval(input_fn)
+    except Error as error:
+        return [Finding("error", "refused", str(error))]
+    return []
 
 
 def _embeddings(config: Config, surveyed: Survey, figures: Figures) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ from tfseq.tokenizers import markers
 # Versions of SentencePiece break ties of equal score differently, on fewer lines than this.
 _TIES = 0.001
 _TOKENS_BEFORE = 5
+# The copy of a line is several times as long, and the corpus may have raised its own limit.
+_LONGEST_LINE = 2**28
 
 
 def differences(input_fn: InputFn, feature: str, path: str, examples: int) -> Iterator[Finding]:
@@ -29,7 +31,7 @@ def differences(input_fn: InputFn, feature: str, path: str, examples: int) -> It
     )
     texts, lines, count, places = input_fn.values(feature), 0, 0, list[Place]()
     with progress(f"Comparing with {os.path.basename(path)}", examples) as advance:
-        for copies in read_lines(path):
+        for copies in read_lines(path, max_line_bytes=_LONGEST_LINE):
             online = tokenize(tf.constant(list(itertools.islice(texts, len(copies))), tf.string))
             pairs = zip(online.numpy(), copies, strict=False)
             for index, (found, copy) in enumerate(pairs, lines):

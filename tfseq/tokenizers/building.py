@@ -99,8 +99,8 @@ def _files_of(settings: TokenizerConfig) -> Iterator[tuple[str, str]]:
 def _check_kept(files: dict[str, tuple[str, _Users]], wanted: dict[str, Any]) -> None:
     if not wanted:
         raise VocabularyError(
-            f"Already there: {', '.join(files)}. Pass --overwrite to build anew; a model "
-            "trained with the old ids will then no longer work."
+            f"Already there: {', '.join(files)}. Delete those to build anew, or pass "
+            "--overwrite to replace them all. A model trained with the old ids will not work."
         )
     for path, (kind, users) in files.items():
         if path in wanted:

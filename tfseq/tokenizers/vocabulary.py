@@ -27,7 +27,7 @@ def read_entries(path: str) -> list[list[str]]:
         raise VocabularyError(str(error)) from None
     entries = list(map(re.compile(f"[^{ASCII_SPACES}]+").findall, lines))
     if not entries:
-        raise VocabularyError(f"{path} is empty. Build it with `tfseq vocab --overwrite`.")
+        raise VocabularyError(f"{path} is empty. Delete it, and `tfseq vocab` builds it anew.")
     if blank := [number for number, entry in enumerate(entries, 1) if not entry]:
         others = f" (also on lines {', '.join(map(str, blank[1:6]))})" if blank[1:] else ""
         raise VocabularyError(

@@ -17,6 +17,15 @@ from tfseq.writing import write_atomically, writing_to
 
 FORMAT_VERSION = 1
 _STATE, _TENSORS = "state.json", "variables"
+# These say nothing about the checkpoint itself.
+_UNREACHABLE = (
+    tf.errors.AbortedError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.PermissionDeniedError,
+    tf.errors.ResourceExhaustedError,
+    tf.errors.UnauthenticatedError,
+    tf.errors.UnavailableError,
+)
 
 Variables = Mapping[str, tf.Variable]
 
@@ -68,6 +77,8 @@ def read_state(folder: str) -> State:
                 f"{FORMAT_VERSION}. Use the release that wrote it."
             )
         return State.model_validate(fields)
+    except _UNREACHABLE as error:
+        raise _unreachable(folder, error) from None
     except (tf.errors.OpError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{_STATE}: {error}") from None
 
@@ -90,11 +101,18 @@ def _read_tensors(folder: str, names: list[str]) -> list[tf.Tensor]:
                 shape_and_slices=[""] * len(names),
                 dtypes=[tf.float32] * len(names),
             )
+    except _UNREACHABLE as error:
+        raise _unreachable(folder, error) from None
     except tf.errors.OpError as error:
         raise _damaged(folder, re.sub(r"\{\{.*?\}\} *| *\[Op:.*", "", error.message)) from None
 
 
 def _folders(model_dir: str) -> list[str]:
+    if "[" in model_dir:
+        raise CheckpointError(
+            f"{model_dir} has a [, which TensorFlow takes for a pattern when it reads a "
+            "checkpoint. Rename the folder."
+        )
     parent = os.path.join(model_dir, "checkpoints")
     names = tf.io.gfile.listdir(parent) if tf.io.gfile.isdir(parent) else []
     matches = filter(None, (re.fullmatch(r"update-(\d+)", name.rstrip("/")) for name in names))
@@ -103,5 +121,9 @@ def _folders(model_dir: str) -> list[str]:
 
 def _damaged(folder: str, cause: str) -> CheckpointError:
     return CheckpointError(
-        f"{folder} is damaged ({cause}). Delete that folder to use the checkpoint before it."
+        f"{folder} is damaged ({cause}). Move that folder away to use the checkpoint before it."
     )
+
+
+def _unreachable(folder: str, error: tf.errors.OpError) -> CheckpointError:
+    return CheckpointError(f"Cannot read {folder}: {error.message}. Check access to it, and retry.")

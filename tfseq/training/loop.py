@@ -47,8 +47,9 @@ class Trainer:
         self._scales_loss = precision == "float16"
         with strategy.scope():
             self.task = make_task(config, "train", precision)
-        self._eval_input = tfseq.make_input_fn(config, "eval") if config.data.eval else None
-        if self._eval_input:
+        self._eval_input = None
+        if config.data.eval:
+            self._eval_input = tfseq.make_input_fn(config.unpacked("eval"), "eval")
             self.task.check_eval(self._eval_input)
 
         latest = checkpoints.complete(model_dir)[-1:]

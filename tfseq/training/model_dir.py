@@ -24,7 +24,8 @@ def save_config(model_dir: str, config: Config) -> None:
     for name, feature in settings["features"].items():
         tokenizer = feature.get("tokenizer", {})
         for key in sorted(tokenizer.keys() & {"model", "vocabulary"}):
-            tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}")
+            suffix = ".gz" if tokenizer[key].lower().endswith(".gz") else ""
+            tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}{suffix}")
     for original, copy in copies.items():
         with tf.io.gfile.GFile(original, "rb") as file:
             write_atomically(os.path.join(model_dir, copy), file.read())
@@ -68,8 +69,13 @@ def initial_state(task: Task) -> State:
     config = task.config
     sizes = config.model.model_dump(exclude={"dropout"})
     tokenizers = {name: each.tokenizer for name, each in task.encoders.items() if each.tokenizer}
+    architecture = {"task": str(config.task), **{f"model.{key}": sizes[key] for key in sizes}}
+    if config.task == "translation":
+        # The target always has EOS, and its BOS makes no difference.
+        marks = config.features["source"].model_dump(include={"bos", "eos"})
+        architecture |= {f"features.source.{key}": marks[key] for key in marks}
     return State(
-        architecture={"task": str(config.task), **{f"model.{key}": sizes[key] for key in sizes}},
+        architecture=architecture,
         tokenizers={name: each.fingerprint for name, each in tokenizers.items()},
     )
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfseq
 from tfseq.config import Config
-from tfseq.errors import ConfigError
+from tfseq.errors import ConfigError, DataError
 from tfseq.features import SequenceEncoder
 from tfseq.models import ops
 from tfseq.models.layers import Layout
@@ -52,6 +52,8 @@ class Translation(Task):
 
     def check_eval(self, input_fn: "tfseq.InputFn") -> None:
         _require(input_fn, "eval", "source", "target")
+        if next(input_fn.values("source"), None) is None:
+            raise DataError("The evaluation data holds no examples. Check its files.")
 
     def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
         self.check_eval(input_fn)
