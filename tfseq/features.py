@@ -1,7 +1,5 @@
 """From a feature's raw values to its ids: the one path that training and the export share."""
 
-from collections.abc import Mapping
-
 import tensorflow as tf
 
 from tfseq.config import Config, ConfigLike, Feature, Mode, parse_config
@@ -68,26 +66,6 @@ class SequenceEncoder(tf.Module):
         after = tf.fill(tf.shape(rows), ids.nrows())
         parts = tf.gather(table, tf.reshape(tf.stack([after, rows, after + 1], 1), [-1]))
         return tf.RaggedTensor.from_row_splits(parts.values, parts.row_splits[::3], validate=False)
-
-
-def bare_ids(
-    encoders: Mapping[str, SequenceEncoder], values: Mapping[str, tf.Tensor | tf.RaggedTensor]
-) -> dict[str, tf.RaggedTensor]:
-    """Each feature's ids. Those with one tokenizer share a call: less to trace, and to repeat."""
-    ids = {}
-    for name, encoder in encoders.items():
-        if not encoder.tokenizer:
-            ids[name] = values[name]
-        elif name not in ids:
-            names = [each for each in encoders if encoders[each].tokenizer is encoder.tokenizer]
-            rows = encoder.bare_ids(tf.concat([values[each] for each in names], 0))
-            count = tf.size(values[name], tf.int64)
-            for number, each in enumerate(names):
-                splits = rows.row_splits[number * count : (number + 1) * count + 1]
-                ids[each] = tf.RaggedTensor.from_row_splits(
-                    rows.values[splits[0] : splits[-1]], splits - splits[0], validate=False
-                )
-    return {name: ids[name] for name in encoders}
 
 
 def load_encoders(config: Config, mode: Mode) -> dict[str, SequenceEncoder]:

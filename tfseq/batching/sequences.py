@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfseq.batching.rows import Field, Outcomes, Padding, Rows, take, where
 from tfseq.config import Feature
-from tfseq.features import SequenceEncoder, bare_ids
+from tfseq.features import SequenceEncoder
 
 
 class SequenceRows:
@@ -32,7 +32,12 @@ class SequenceRows:
         self.largest_size = max(filter(None, limits)) if all(limits) else None
 
     def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]:
-        ids = bare_ids(self._encoders, records)
+        ids: dict[str, tf.RaggedTensor] = {}
+        for name, encoder in self._encoders.items():
+            # One at a time, since tokenizing takes many times the memory of its result.
+            with tf.control_dependencies([each.row_splits for each in ids.values()]):
+                values = tf.nest.map_structure(tf.identity, records[name])
+            ids[name] = encoder.bare_ids(values)
         outcomes = self._judge(ids, records["malformed"])
         kept = where(~functools.reduce(tf.logical_or, outcomes.dropped.values()))
         scalars = {name: records[name] for name in self._features if name not in ids}
