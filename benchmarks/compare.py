@@ -22,6 +22,7 @@ import numpy as np
 import workspace
 
 LARGE = 7_400_000
+WORKERS = (1, 8, 64)
 COLUMNS = {
     "pairs/s": ("Pairs/s", "{:,.0f}"),
     "spread": ("Spread", "{:.0%}"),
@@ -92,7 +93,7 @@ def peers(space, arguments):
     table = medians(space, runs, arguments.rounds, epochs=4)
     table["Tokenizing alone"] = {key: table["Tokenizing alone"][key] for key in RATE_COLUMNS[:3]}
     # Only the main process is measured.
-    del table["Grain, a process a core"]["memory"]
+    del table["Grain, a process a core"]["memory"], table["Grain, a process a core"]["cpu"]
     print_figures(table, *RATE_COLUMNS)
     if arguments.plot:
         plot({name: figures["pairs/s"] for name, figures in table.items()}, arguments.plot)
@@ -109,9 +110,9 @@ def textbook(space, arguments):
 
 def start(space, arguments):
     large, tenth = (space.repeated(pairs)[0] for pairs in (LARGE, LARGE / 10))
-    *_, last = first_updates(space, large, 1)
+    (first,) = first_updates(space, large, 1)
     # Five epochs and 60 pools into training.
-    position = [5, 60, *last["position"][2:].tolist()]
+    position = [5, 60, *first["position"][2:].tolist()]
     runs = {
         "OpenNMT-tf": {"contestant": "opennmt", "most_batches": 100},
         "tfseq, first run": ours("buckets", without_store=True),
@@ -135,14 +136,17 @@ def shuffle(space, _):
 
 
 def workers(space, arguments):
+    """Each worker has one device and 4,096 tokens of each update. Pairs/s is that of them all."""
     runs = {
         f"{count} worker{'s' * (count > 1)}": {
             "contestant": "tfseq",
             "options": {"workers": count},
         }
-        for count in (1, 8, 64)
+        for count in WORKERS
     }
     table = medians(space, runs, arguments.rounds, corpus=space.repeated(LARGE / 10)[0])
+    for count, figures in zip(WORKERS, table.values(), strict=True):
+        figures["pairs/s"] *= count
     print_figures(table, "batches/s", "pairs/s", "memory")
 
 
