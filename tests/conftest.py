@@ -1,9 +1,12 @@
+import gc
 import os
 import pathlib
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# The tensors are small, and other test processes have the other cores.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 import tensorflow as tf  # noqa: E402
 
@@ -13,6 +16,10 @@ from tests import support  # noqa: E402
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
 )
+# Most of the suite's time goes into tracing graphs, which these slow down.
+tf.debugging.disable_traceback_filtering()
+gc.freeze()
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

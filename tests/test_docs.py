@@ -26,11 +26,18 @@ with_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.st
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
+    """Smaller than the real one, and with no eval split, whose decoder is slow to trace."""
     folder = tmp_path_factory.mktemp("demo")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(starter, "_LINES", {"test": 3, "dev": 3, "train": 400})
         patch.setattr(starter, "_CONFIG", starter._CONFIG.replace("layers: 2", "layers: 1"))
-        assert cli.run(["demo", f"--directory={folder}", "--updates=2"]) == 0
+        for name, text in starter.files(updates=2).items():
+            (folder / name).write_text(
+                text if name != "config.yaml" else re.sub(".*eval:.*", "", text)
+            )
+        config = f"--config={folder / 'config.yaml'}"
+        assert cli.run(["vocab", config, "--size=300"]) == 0
+        assert cli.run(["train", config, f"--model_dir={folder / 'model'}"]) == 0
     return folder
 
 

@@ -74,13 +74,16 @@ def batches(
             )
         if ceiling:
             largest, example = preflight.largest_row(rows)
-            _require(
+            fits = _require(
                 largest <= ceiling[1],
                 f"Example {{}} takes up {{}} tokens, but batching.{ceiling[0]} is {ceiling[1]}. "
                 f"Raise it, or {preflight.SHORTER_ROWS}.",
                 example,
                 largest,
             )
+            # The plan would fail too, with no word of why, and must not get there first.
+            with tf.control_dependencies([fits]):
+                rows = rows._replace(sizes=tf.identity(rows.sizes))
         return rows
 
     def schedule(pool: tf.Tensor, examples: Records) -> Schedule:
@@ -170,5 +173,5 @@ def _below(name: str, ids: tf.Tensor, limit: int | None) -> tf.Tensor:
     return tf.cast(ids, tf.int32)
 
 
-def _require(condition: tf.Tensor, template: str, *values: tf.Tensor) -> None:
-    tf.debugging.Assert(condition, [tf.strings.format(template, values)])
+def _require(condition: tf.Tensor, template: str, *values: tf.Tensor) -> tf.Operation:
+    return tf.debugging.Assert(condition, [tf.strings.format(template, values)])

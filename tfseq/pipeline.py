@@ -98,25 +98,9 @@ class InputFn:
             self._log(self._sampled, "" if self._sample_is_whole else "a sample of ")
 
     def __call__(self, input_context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
-        worker = Worker.from_context(input_context)
-        first = self._start.epoch * self._pools.count + self._start.pool
-        last = _ENDLESS if self._epochs is None else self._epochs * self._pools.count
-
-        def schedule(number: tf.Tensor) -> Schedule:
-            epoch, pool = number // self._pools.count, number % self._pools.count
-            rows, outcomes = self._maker(self._pools.read(epoch, pool))
-            if not self._sample_is_whole and worker.first_replica == 0:
-                stream.log_outcomes(outcomes, self.mode, pool, wanted=epoch == 0)
-            rows, updates = self._batcher.plan(rows, epoch, pool)
-            positions = position.positions(epoch, pool, updates.nrows(), self._check)
-            done = tf.where(number == first, self._start.update, 0)
-            return self._batcher.schedule(rows, updates[done:], positions[done:], worker)
-
-        numbers = tf.data.Dataset.range(first, last)
-        dataset = stream.device_batches(numbers, schedule, self._batcher, worker)
-        # The stores keep their files from being cleaned away for as long as they live.
-        dataset._tfseq_input_fn = self
-        return dataset
+        if input_context is None and tf.executing_eagerly():
+            return self._whole_dataset
+        return self._dataset(Worker.from_context(input_context))
 
     def stats(self) -> dict[str, Any]:
         """Counts over the first epoch, which costs a pass the first time.
@@ -154,6 +138,31 @@ class InputFn:
         if sampled:
             return iter([tf.nest.map_structure(np.asarray, measured(sample(self._stores)))])
         return preflight.scan(self._in_order, measured, purpose)
+
+    @functools.cached_property
+    def _whole_dataset(self) -> tf.data.Dataset:
+        """Tracing takes a second, which a loop that evaluates again and again need not repeat."""
+        return self._dataset(Worker())
+
+    def _dataset(self, worker: Worker) -> tf.data.Dataset:
+        first = self._start.epoch * self._pools.count + self._start.pool
+        last = _ENDLESS if self._epochs is None else self._epochs * self._pools.count
+
+        def schedule(number: tf.Tensor) -> Schedule:
+            epoch, pool = number // self._pools.count, number % self._pools.count
+            rows, outcomes = self._maker(self._pools.read(epoch, pool))
+            if not self._sample_is_whole and worker.first_replica == 0:
+                stream.log_outcomes(outcomes, self.mode, pool, wanted=epoch == 0)
+            rows, updates = self._batcher.plan(rows, epoch, pool)
+            positions = position.positions(epoch, pool, updates.nrows(), self._check)
+            done = tf.where(number == first, self._start.update, 0)
+            return self._batcher.schedule(rows, updates[done:], positions[done:], worker)
+
+        numbers = tf.data.Dataset.range(first, last)
+        dataset = stream.device_batches(numbers, schedule, self._batcher, worker)
+        # The stores keep their files from being cleaned away for as long as they live.
+        dataset._tfseq_input_fn = self
+        return dataset
 
     @functools.cached_property
     def _stats(self) -> dict[str, Any]:

@@ -149,7 +149,9 @@ def test_exports_work_alone_in_both_loaders_and_agree_with_predict(demo, predict
             assert [ids[:n] for ids, n in zip(each["ids"], each["length"], strict=True)] == expected
 
 
-def test_a_second_run_keeps_edits_and_its_checkpoints_can_be_averaged(demo, tmp_path, capfd):
+def test_a_second_run_keeps_edits_and_can_be_averaged(demo, tmp_path, capfd, monkeypatch):
+    for command in ("evaluate", "export"):  # The first run has done these.
+        monkeypatch.setattr(f"tfseq.cli.{command}.run", lambda flags: 0)
     folder = shutil.copytree(demo, tmp_path / "demo")
     edited = yaml.safe_dump(yaml.safe_load((folder / "config.yaml").read_text()) | {"decoding": {}})
     (folder / "config.yaml").write_text(edited)

@@ -173,7 +173,7 @@ def test_a_bad_line_drops_the_whole_pair_and_shifts_nothing(make_config, store_o
     store = store_of({"files": files, "on_error": "skip"})
     expected = ["" if number in (1500, 2500) else str(number) for number in range(3000)]
     assert [(a.strip(), b) for a, b in examples(store)] == [(each, each) for each in expected]
-    assert "de:2501: target: byte 0xff" in str(store.locate(2500))
+    assert "en:2501: target: byte 0xff" in str(store.locate(2500))
     texts = read_texts(make_config({"files": files, "on_error": "skip"}), "train", ["target"])
     assert sum(texts, []) == list(filter(None, expected))
     with pytest.raises(DataError, match="en:2501: target: .*on_error: skip"):

@@ -40,6 +40,13 @@ def test_ids_are_in_range_and_independent_of_the_batch(settings, awkward_lines):
     assert [tokenizer.encode([text]).to_list()[0] for text in texts[:8]] == ids.to_list()[:8]
 
 
+def test_one_long_line_among_many_needs_no_mask_of_both_sizes(settings):
+    """Such a mask would have 5 billion entries here."""
+    tokenizer, long = tfseq.load_tokenizer(settings), "☃a." * 40_000
+    ids = tokenizer.encode([long, *(f"☃{number}" for number in range(40_000))])
+    assert ids[0].numpy().tolist() == tokenizer.encode([long]).values.numpy().tolist()
+
+
 def test_decoding_leaves_out_marks_and_padding(settings):
     tokenizer = tfseq.load_tokenizer(settings)
     (ids,) = tokenizer.encode(["ba ko"]).to_list()

@@ -14,6 +14,7 @@ from tfseq.batching.rows import Field, RowMaker, Rows, sorted_by
 from tfseq.batching.shapes import FixedShapes
 from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
+from tfseq.ragged import row_numbers
 from tfseq.randomness import permutation
 
 
@@ -66,7 +67,7 @@ class Batcher:
         self, rows: Rows, updates: tf.RaggedTensor, position: tf.Tensor, worker: Worker
     ) -> Schedule:
         """Splits the updates over devices. `position` has a row for each of them."""
-        update = updates.value_rowids()
+        update = row_numbers(updates)
         sizes = tf.gather(rows.sizes, updates.values)
         updates = updates.with_values(sorted_by(updates.values, update, sizes))
         largest = tf.math.unsorted_segment_max(sizes, update, updates.nrows())

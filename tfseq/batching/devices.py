@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.ragged import row_numbers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,7 @@ def split_updates(updates: tf.RaggedTensor, allowed: tf.Tensor, worker: Worker) 
     """
     steps = _fewest_steps(updates, allowed, worker.replicas)
     places = tf.ragged.range(steps * worker.own_replicas, row_splits_dtype=tf.int32)
-    update = places.value_rowids()
+    update = row_numbers(places)
     step = places.values // worker.own_replicas
     part = step * worker.replicas + worker.first_replica + places.values % worker.own_replicas
 
@@ -68,7 +69,7 @@ def _fewest_steps(updates: tf.RaggedTensor, allowed: tf.Tensor, replicas: int) -
     tried = tf.ragged.range(
         counts // ((of_longest + 1) * replicas) + 1, surely_enough + 1, row_splits_dtype=tf.int32
     )
-    update, parts = tried.value_rowids(), tried.values * replicas
+    update, parts = row_numbers(tried), tried.values * replicas
     larger, spare = tf.gather(counts, update) // parts + 1, tf.gather(counts, update) % parts
     last_in_larger = tf.gather(updates.row_starts(), update) + tf.maximum(spare * larger - 1, 0)
     fits = (spare == 0) | (larger <= tf.gather(allowed, last_in_larger))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tfseq.batching.rows import Padding, Rows, sorted_by, take, where
+from tfseq.ragged import row_numbers
 
 
 class Packer:
@@ -33,7 +34,7 @@ class Packer:
         fields = take(examples.fields, order)
         for name in self._widths:
             ids, length = fields[f"{name}_ids"], fields[f"{name}_length"]
-            fields[f"{name}_segment_ids"] = ids.with_values(tf.gather(segment, ids.value_rowids()))
+            fields[f"{name}_segment_ids"] = ids.with_values(tf.gather(segment, row_numbers(ids)))
             fields[f"{name}_positions"] = tf.ragged.range(length)
         packed = {}
         for key, field in fields.items():

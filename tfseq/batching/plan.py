@@ -13,6 +13,7 @@ from tfseq.batching.rows import Rows, sorted_by, where
 from tfseq.batching.shapes import FixedShapes
 from tfseq.config import Batching
 from tfseq.config.batching import ROW_MULTIPLE
+from tfseq.ragged import row_numbers
 from tfseq.randomness import Key, permutation
 
 # Each use of randomness in a pool has a key of its own.
@@ -95,7 +96,7 @@ class Planner:
             order = sorted_by(order, tf.gather(bucket, order), tf.gather(side, order))
         batches = buckets.batches(order, tf.gather(keys, order))
         if self._is_curriculum:
-            return cut(batches.values, tf.gather(allowed, batches.values), batches.value_rowids())
+            return cut(batches.values, tf.gather(allowed, batches.values), row_numbers(batches))
 
         # A batch overflows when a feature outgrows the one it is bucketed by, and each bucket
         # ends in a short one. Both kinds are cut anew, across buckets unless the user set those.

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfseq.batching.rows import Field, Outcomes, Padding, Rows, take, where
 from tfseq.config import Feature
 from tfseq.features import SequenceEncoder
+from tfseq.ragged import row_numbers
 
 
 class SequenceRows:
@@ -92,7 +93,7 @@ def _split(
     """Cuts each row into consecutive pieces, which share the example's other fields."""
     counts = tf.maximum(-(-ids.row_lengths() // room), 1)
     pieces = tf.ragged.range(counts)
-    example = pieces.value_rowids()
+    example = row_numbers(pieces)
     starts = tf.gather(ids.row_starts(), example) + pieces.values * room
     return tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False), {
         **take(fields, example),

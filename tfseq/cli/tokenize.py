@@ -13,6 +13,7 @@ define_flags = lines.define_flags
 def run(flags: absl_flags.FlagValues) -> None:
     import tensorflow as tf
 
+    from tfseq.ragged import joined
     from tfseq.tokenizers import load_tokenizer, markers
 
     tokenizer = load_tokenizer(lines.tokenizer_settings(flags))
@@ -20,7 +21,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def tokenize(texts: tf.Tensor) -> tf.Tensor:
         if flags.ids:
-            return tf.strings.reduce_join(tf.as_string(tokenizer.encode(texts)), 1, separator=" ")
+            return joined(tf.as_string(tokenizer.encode(texts)), " ")
         return markers.as_lines(tokenizer.tokenize(texts))
 
     lines.convert(flags, lambda texts, _: tokenize(tf.constant(texts)).numpy())

@@ -10,6 +10,7 @@ from tfseq.batching.rows import Field, Outcomes
 from tfseq.corpus.pools import Records
 from tfseq.features import SequenceEncoder
 from tfseq.pipeline import InputFn
+from tfseq.ragged import joined, row_numbers, row_sums
 
 SHOWN_PLACES = 5
 _SHOWN_CHARACTERS = 300
@@ -87,16 +88,16 @@ def _column(encoder: SequenceEncoder, values: Field) -> Column:
     if encoder.tokenizer:
         split = tf.strings.split(values)
         unk_id = -1 if encoder.tokenizer.unk_id is None else encoder.tokenizer.unk_id
-        unknown = tf.reduce_sum(tf.cast(ids == unk_id, tf.int32), axis=1)
+        unknown = row_sums(ids.with_values(tf.cast(ids.values == unk_id, tf.int32)))
         words = tf.cast(split.row_lengths(), tf.int32)
-        characters = tf.reduce_sum(tf.strings.length(split, "UTF8_CHAR"), axis=1)
+        characters = row_sums(tf.strings.length(split, "UTF8_CHAR"))
     else:
         split = tf.as_string(flat)
-    text = tf.strings.reduce_join(split, axis=1, separator=" ")
+    highest = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
     return Column(
         tf.cast(ids.row_lengths(), tf.int32),
-        tf.maximum(tf.reduce_max(flat, axis=1), -1),
-        tf.strings.to_hash_bucket_fast(text, 2**63 - 1),
+        tf.maximum(highest, -1),
+        tf.strings.to_hash_bucket_fast(joined(split, " "), 2**63 - 1),
         unknown,
         words,
         characters,

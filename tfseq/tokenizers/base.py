@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.ragged import masked
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
 
@@ -53,7 +54,7 @@ class Tokenizer(tf.Module, abc.ABC):
     def detokenize(self, pieces: Any) -> tf.Tensor:
         """Pieces `[n, None]` to strings `[n]`."""
         rows = _as_rows(pieces, tf.string)
-        return self._detokenize(tf.ragged.boolean_mask(rows, tf.not_equal(rows, "")))
+        return self._detokenize(masked(rows, rows.values != ""))
 
     @_plain_ops
     def decode(self, ids: Any) -> tf.Tensor:
@@ -64,7 +65,7 @@ class Tokenizer(tf.Module, abc.ABC):
         rows = _as_rows(ids, tf.int32, padding=self.pad_id)
         silent = [id_ for id_ in (self._own_pad_id, self.bos_id, self.eos_id) if id_ is not None]
         spoken = tf.reduce_all(rows.values[:, None] != tf.constant(silent, tf.int32), axis=1)
-        return self._decode(tf.ragged.boolean_mask(rows, rows.with_values(spoken)))
+        return self._decode(masked(rows, spoken))
 
     @abc.abstractmethod
     def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor: ...

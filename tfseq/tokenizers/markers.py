@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfseq.ragged import joined
+
 SPACER = "▁"
 JOINER = "￭"
 # A SentencePiece piece can hold what separates pieces. It is written as OpenNMT would write it.
@@ -38,7 +40,7 @@ def looks_like_pieces(lines: Sequence[str]) -> str | None:
 
 def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
     """Rows of pieces to lines, closing the gaps that `marker` stands for."""
-    lines = tf.strings.reduce_join(pieces, axis=1, separator=" ")
+    lines = joined(pieces, " ")
     for pattern, replacement in _UNDOING[marker] if marker else ():
         lines = tf.strings.regex_replace(lines, pattern, replacement)
     return lines
@@ -47,7 +49,7 @@ def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
 def as_lines(pieces: tf.RaggedTensor) -> tf.Tensor:
     """Rows of pieces as a tokenized file holds them: parted by spaces, and by nothing else."""
     # No line holds an LF, so it can stand between pieces while their spaces are escaped.
-    lines = tf.strings.reduce_join(pieces, 1, separator="\n")
+    lines = joined(pieces, "\n")
     for space, escape in ESCAPES.items():
         lines = tf.strings.regex_replace(lines, space, escape)
     return tf.strings.regex_replace(lines, "\n", " ")

@@ -6,6 +6,7 @@ from typing import Self
 import tensorflow as tf
 
 from tfseq.config.tokenizers import OpenNMTConfig
+from tfseq.ragged import joined, row_numbers
 from tfseq.tokenizers.characters import previous, unicode_tables
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.opennmt_rules import CLOSE, ESCAPES, OPEN, Kind, split_each
@@ -43,10 +44,10 @@ class OpenNMTTokenizer(LookupTokenizer):
         tokens = tf.where(
             tf.strings.regex_full_match(tokens, f".*{OPEN}.+{CLOSE}.*"), tokens, plain
         )
-        line = pieces.value_rowids()
+        line = row_numbers(pieces)
         touches = joins_left | previous(joins_right, False) | (line != previous(line, -1))
         spaced = tf.strings.join([tf.where(touches, "", " "), tokens])
-        return tf.strings.reduce_join(pieces.with_values(spaced), axis=1)
+        return joined(pieces.with_values(spaced))
 
 
 def split(

@@ -8,6 +8,7 @@ import tensorflow_text
 from sentencepiece import SentencePieceProcessor
 
 from tfseq.config.tokenizers import SentencePieceConfig
+from tfseq.ragged import row_numbers
 from tfseq.tokenizers import sentencepiece_model as models
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
@@ -101,7 +102,7 @@ class SentencePieceTokenizer(Tokenizer):
         starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
         # Where one character became several pieces, as ½ does, each of them gets that character.
         is_spacer = tf.gather(self._kernel.pieces == SPACER, ids.values)
-        length = tf.gather(tf.strings.length(texts, unit="UTF8_CHAR"), ids.value_rowids())
+        length = tf.gather(tf.strings.length(texts, unit="UTF8_CHAR"), row_numbers(ids))
         ends = tf.where(is_spacer, starts, tf.maximum(ends, tf.minimum(starts + 1, length)))
         return ids, ids.with_values(starts), ids.with_values(ends)
 
@@ -110,10 +111,8 @@ class SentencePieceTokenizer(Tokenizer):
         ids, byte_starts, byte_ends = self._kernel.encode_with_byte_offsets(texts)
         characters, bytes_in = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
         line_start = tf.cumsum(tf.strings.length(texts), exclusive=True)
-        bytes_in = tf.cast(bytes_in.values, tf.int32) + tf.gather(
-            line_start, bytes_in.value_rowids()
-        )
-        line = ids.value_rowids()
+        bytes_in = tf.cast(bytes_in.values, tf.int32) + tf.gather(line_start, row_numbers(bytes_in))
+        line = row_numbers(ids)
         starts, ends = (
             tf.searchsorted(
                 bytes_in, tf.cast(offsets.values, tf.int32) + tf.gather(line_start, line)

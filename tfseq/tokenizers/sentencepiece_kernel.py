@@ -7,6 +7,7 @@ that spells them in bytes instead, with ids past the vocabulary, and the merging
 import tensorflow as tf
 import tensorflow_text
 
+from tfseq.ragged import joined, row_numbers
 from tfseq.tokenizers import sentencepiece_model as models
 from tfseq.tokenizers.base import Offsets
 from tfseq.tokenizers.characters import previous, running_count
@@ -33,7 +34,7 @@ class Kernel(tf.Module):
         ids, splits = self._merge(spelled)
         parts = tf.gather(self.pieces, spelled.values)
         parts = tf.RaggedTensor.from_row_splits(parts, splits, validate=False)
-        return ids.with_values(tf.strings.reduce_join(parts, axis=1))
+        return ids.with_values(joined(parts))
 
     def encode_with_byte_offsets(self, texts: tf.Tensor) -> Offsets:
         spelled, starts, ends = self._ops.tokenize_with_offsets(texts)
@@ -46,7 +47,7 @@ class Kernel(tf.Module):
 
     def _merge(self, spelled: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The true ids, and the splits that cut the flat spelled ids into one run for each."""
-        is_unknown, row = spelled.values >= self._vocab_size, spelled.value_rowids()
+        is_unknown, row = spelled.values >= self._vocab_size, row_numbers(spelled)
         opens = ~(is_unknown & previous(is_unknown, False) & (row == previous(row, -1)))
         splits = tf.where(tf.concat([opens, [True]], 0))[:, 0]
         values = tf.gather(tf.where(is_unknown, self._unk_id, spelled.values), splits[:-1])

@@ -10,6 +10,7 @@ import tensorflow_text
 
 from tfseq.config.tokenizers import WordPieceConfig
 from tfseq.errors import VocabularyError
+from tfseq.ragged import row_numbers
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.characters import (
@@ -85,7 +86,7 @@ class WordPieceTokenizer(Tokenizer):
         # The pieces tile the words' characters, so their widths add up to their places.
         widths = tf.where(
             pieces.values == self.unk_id,
-            tf.gather(words.lengths, pieces.value_rowids()),
+            tf.gather(words.lengths, row_numbers(pieces)),
             tf.gather(self._widths, pieces.values),
         )
         reach = tf.cumsum(widths)
@@ -116,12 +117,12 @@ def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:
     characters, source = lines.values, tf.range(tf.size(lines.values, tf.int64))
     if lowercase:
         folded = substitute(characters, _foldings())
-        characters, source = folded.values, folded.value_rowids()
+        characters, source = folded.values, row_numbers(folded)
     kind = look_up(unicode_tables("wordpiece")["kinds"], characters)
     kind = tf.where(kind == Kind.ACCENT, int(Kind.CONTROL if lowercase else Kind.LETTER), kind)
     kept = tf.where(kind != Kind.CONTROL)[:, 0]
     characters, source, kind = (tf.gather(each, kept) for each in (characters, source, kind))
-    line = tf.gather(lines.value_rowids(), source)
+    line = tf.gather(row_numbers(lines), source)
     is_letter = kind == Kind.LETTER
     continues = is_letter & previous(is_letter, False) & (line == previous(line, -1))
 

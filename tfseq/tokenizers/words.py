@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfseq.ragged import row_numbers
+
 Split = Callable[[tf.Tensor], tf.RaggedTensor]
 
 
@@ -21,7 +23,7 @@ def by_word(split: Split, texts: tf.Tensor, bound: str | None = None) -> tf.Ragg
         lines = tf.unique(tf.boolean_mask(line_of_word, is_bound)).y
         # Such a line's first word stands for all of it, and its other words for nothing.
         places = tf.ragged.range(tf.gather(word_splits, lines), tf.gather(word_splits, lines + 1))
-        rank = places.value_rowids()
+        rank = row_numbers(places)
         is_first = places.values == tf.gather(word_splits, tf.gather(lines, rank))
         stand_ins = tf.size(units) + tf.where(is_first, tf.cast(rank, tf.int32) + 1, 0)
         unit_of_word = tf.tensor_scatter_nd_update(unit_of_word, places.values[:, None], stand_ins)

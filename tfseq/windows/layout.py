@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from tfseq.batching.rows import Field, Padding, Rows, take
 from tfseq.config.windows import Windows
-from tfseq.windows.sliding import Cuts, row_numbers
+from tfseq.ragged import row_numbers
+from tfseq.windows.sliding import Cuts
 
 
 class Layout:

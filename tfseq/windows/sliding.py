@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import tensorflow as tf
 
 from tfseq.errors import ConfigError, DataError, suggest
+from tfseq.ragged import row_numbers
 
 
 class Cuts(NamedTuple):
@@ -19,12 +20,6 @@ class Cuts(NamedTuple):
     count_in_example: tf.Tensor
     start: tf.Tensor
     stop: tf.Tensor
-
-
-def row_numbers(rows: tf.RaggedTensor) -> tf.Tensor:
-    """`value_rowids` as int32, without that one's mask of rows x longest row."""
-    splits = rows.row_splits
-    return tf.searchsorted(splits[1:], tf.range(splits[-1]), side="right")
 
 
 def cut(lengths: tf.Tensor, room: tf.Tensor | int, overlap: int, kept: tf.Tensor) -> Cuts:

@@ -12,9 +12,9 @@ from tfseq.corpus import Store, open_store
 from tfseq.corpus.token_features import PER_TOKEN, column_names
 from tfseq.errors import DataError
 from tfseq.progress import progress
+from tfseq.ragged import row_numbers
 from tfseq.tokenizers import Tokenizer
 from tfseq.windows.layout import Layout
-from tfseq.windows.sliding import row_numbers
 from tfseq.windows.tokens import Tokens
 
 _BLOCKS_AT_ONCE = 16
@@ -96,7 +96,7 @@ class _Entries(NamedTuple):
     def of(cls, records: Mapping[str, Field], name: str) -> Self:
         value, start, end, side = (records[column] for column in column_names(name))
         examples = tf.size(records["index"])
-        text = side.values * examples + row_numbers(side)
+        text = side.values * examples + tf.cast(row_numbers(side), tf.int32)
         per_token = tf.gather(text, where(end.values == PER_TOKEN))
         given = _occurrences(per_token, len(SIDES) * examples)
         return cls(value.values, start.values, end.values, text, given)

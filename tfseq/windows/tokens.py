@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from tfseq.batching.rows import where
+from tfseq.ragged import row_numbers
 from tfseq.tokenizers import Tokenizer
-from tfseq.windows.sliding import row_numbers
 
 
 class Tokens:
