@@ -89,9 +89,10 @@ class InputFn:
         self._maker = stream.row_maker(config, mode, self.encoders, records)
         rows, outcomes = self._maker(records)
         self._sampled = tally.as_integers(tally.count(outcomes))
-        self._in_order = Pools(self._stores, self._pool_size(rows))
+        pool_size = self._pool_size(rows)
+        self._in_order = Pools(self._stores, pool_size)
         self._check_corpus(rows)
-        self._pools = self._epoch_pools(self._pool_size(rows))
+        self._pools = self._epoch_pools(pool_size)
         self._batcher = Batcher(config, mode, self._maker, rows)
         self._start = position.parse_start(start, self._check, self._pools.count)
         if tally.losses(self._sampled):

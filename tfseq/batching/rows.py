@@ -1,7 +1,7 @@
 """What batching works on: a pool's tokenized rows, whatever the task that made them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 import tensorflow as tf
@@ -52,6 +52,12 @@ class RowMaker(Protocol):
         """No row is larger. None when only the data can tell."""
 
     def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]: ...
+
+
+def example_fields(records: Mapping[str, Field], names: Iterable[str]) -> dict[str, Field]:
+    """What all rows of an example share: the named scalars, `index` and `weight`."""
+    weight = records.get("weight", tf.ones_like(records["index"], tf.float32))
+    return {**{name: records[name] for name in names}, "index": records["index"], "weight": weight}
 
 
 def take(fields: Mapping[str, Field], rows: tf.Tensor) -> dict[str, Field]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Outcomes, Padding, Rows, take, where
+from tfseq.batching.rows import Field, Outcomes, Padding, Rows, example_fields, take, where
 from tfseq.config import Feature
 from tfseq.features import SequenceEncoder
 from tfseq.ragged import row_numbers
@@ -41,9 +41,8 @@ class SequenceRows:
             ids[name] = encoder.bare_ids(values)
         outcomes = self._judge(ids, records["malformed"])
         kept = where(~functools.reduce(tf.logical_or, outcomes.dropped.values()))
-        scalars = {name: records[name] for name in self._features if name not in ids}
-        weight = records.get("weight", tf.ones_like(records["index"], tf.float32))
-        fields = take({**scalars, "index": records["index"], "weight": weight}, kept)
+        scalars = [name for name in self._features if name not in ids]
+        fields = take(example_fields(records, scalars), kept)
 
         lengths, sizes = {}, []
         for name, bare in take(ids, kept).items():

@@ -49,6 +49,5 @@ def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> It
         return
     split = Split.model_validate({**corpus, "batching": config.batching_for(mode)})
     with tempfile.TemporaryDirectory() as cache_dir:
-        data = config.data.model_copy(update={mode: split})
-        config = config.model_copy(update={"data": data, "cache_dir": cache_dir})
+        config = config.with_split(mode, split).model_copy(update={"cache_dir": cache_dir})
         yield make_input_fn(config.unpacked(mode), mode)

@@ -40,19 +40,15 @@ class Config(Section):
         """A split's own batching replaces the general one whole."""
         split = getattr(self.data, checked_mode(mode))
         batching = split.batching if split and split.batching else self.batching
-        if mode == "infer" and batching.method == "packed":
-            # Decoding extends a row, so it needs one for each example.
-            return batching.model_copy(update={"method": "sorted"})
-        return batching
+        return _unpacked(batching) if mode == "infer" else batching
+
+    def with_split(self, mode: Mode, split: Split) -> Self:
+        return self.model_copy(update={"data": self.data.model_copy(update={mode: split})})
 
     def unpacked(self, mode: Mode) -> Self:
         """This config with a row for each example of that split, as decoding needs."""
-        batching = self.batching_for(mode)
-        if batching.method != "packed":
-            return self
-        batching = batching.model_copy(update={"method": "sorted"})
-        split = self.split(mode).model_copy(update={"batching": batching})
-        return self.model_copy(update={"data": self.data.model_copy(update={mode: split})})
+        batching = _unpacked(self.batching_for(mode))
+        return self.with_split(mode, self.split(mode).model_copy(update={"batching": batching}))
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -149,6 +145,13 @@ class Config(Section):
                 "a new one each time. Remove batching.order, or the mixing."
             )
         return self
+
+
+def _unpacked(batching: Batching) -> Batching:
+    """Decoding extends a row, so it needs one for each example."""
+    if batching.method != "packed":
+        return batching
+    return batching.model_copy(update={"method": "sorted"})
 
 
 def _check_room(name: str, feature: Feature, batching: Batching) -> None:

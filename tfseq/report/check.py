@@ -127,7 +127,7 @@ def _ever_more_lenient(config: Config, mode: Mode) -> Iterator[Config]:
     skipping = changed(split, corpora=tuple(changed(c, on_error="skip") for c in split.corpora))
     batching = changed(config.batching_for(mode), **dict.fromkeys(DEVICE_CAPS))
     for attempt in (split, skipping, changed(skipping, batching=batching)):
-        yield changed(config, features=features, data=changed(config.data, **{mode: attempt}))
+        yield changed(config, features=features).with_split(mode, attempt)
 
 
 @contextlib.contextmanager

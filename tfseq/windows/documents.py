@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Outcomes, Rows, where
+from tfseq.batching.rows import Field, Outcomes, Rows, example_fields, where
 from tfseq.config import Feature
 from tfseq.config.windows import Windows
 from tfseq.features import SequenceEncoder
-from tfseq.windows.layout import Layout, example_fields
+from tfseq.windows.layout import Layout
 from tfseq.windows.sliding import cut
 
 

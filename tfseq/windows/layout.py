@@ -1,6 +1,6 @@
 """Makes rows of windows: a row for each (flat), or for all of one example's (stacked)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import tensorflow as tf
 
@@ -43,9 +43,3 @@ class Layout:
             sizes,
             {"update_windows": counts},
         )
-
-
-def example_fields(records: Mapping[str, Field], names: Iterable[str]) -> dict[str, Field]:
-    """What all windows of an example share: the named scalars, `index` and `weight`."""
-    weight = records.get("weight", tf.ones_like(records["index"], tf.float32))
-    return {**{name: records[name] for name in names}, "index": records["index"], "weight": weight}

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Outcomes, Rows, where
+from tfseq.batching.rows import Field, Outcomes, Rows, example_fields, where
 from tfseq.config import Config, Mode
 from tfseq.config.windows import QA_MARKS, QUESTION_LENGTH, SIDES, Windows, per_token_ranks
 from tfseq.corpus.token_features import column_names
 from tfseq.errors import DataError
 from tfseq.features import SequenceEncoder
-from tfseq.windows.layout import Layout, example_fields
+from tfseq.windows.layout import Layout
 from tfseq.windows.sliding import Cuts, cut
 from tfseq.windows.token_features import TokenFeature
 from tfseq.windows.tokens import Tokens
