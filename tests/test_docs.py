@@ -13,8 +13,9 @@ import shutil
 import pytest
 
 from tfseq import cli
-from tfseq.config import Batching, Config, Corpus, Feature, training, windows
-from tfseq.demo import starter
+from tfseq.cli.demo import starter
+from tfseq.config import Batching, Config, Corpus, Feature, training
+from tfseq.rows.windows import settings as windows
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfseq import ragged
+from tfseq.support import ragged
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -12,7 +12,9 @@ import pathlib
 import pyonmttok
 from tokenizers import normalizers, pre_tokenizers
 
-from tfseq.tokenizers import opennmt_rules, opennmt_scripts, wordpiece
+from tfseq.tokenizers import wordpiece
+from tfseq.tokenizers.opennmt import rules as opennmt_rules
+from tfseq.tokenizers.opennmt import scripts as opennmt_scripts
 
 FOLDER = pathlib.Path(wordpiece.__file__).parent
 # Surrogates cannot occur in UTF-8.
@@ -50,7 +52,7 @@ def opennmt_tables():
     libraries = pathlib.Path(pyonmttok.__file__).parent.with_suffix(".libs")
     library = ctypes.CDLL(next(libraries.glob("libOpenNMTTokenizer*")))
     script_after = library._ZN4onmt7unicode10get_scriptEii
-    kinds = opennmt_rules.Kind
+    kinds = opennmt_rules.Category
     # ICU numbers the general categories: L from 1, M from 6, N from 9 and Z from 12.
     by_category = [kinds.OTHER, *[kinds.LETTER] * 5, *[kinds.MARK] * 3, *[kinds.NUMBER] * 3]
     by_category += [*[kinds.SPACE] * 3, *[kinds.OTHER] * 15]

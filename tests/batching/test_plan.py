@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfseq.batching.budget import cut
+from tfseq.batching.budget import fill_batches
 from tfseq.batching.plan import Planner
-from tfseq.batching.rows import Rows
 from tfseq.config import Batching
+from tfseq.rows.base import Rows
 
 
 def random_rows(count, seed):
@@ -33,7 +33,9 @@ def test_cut_equals_a_plain_greedy_loop(seed):
             expected[-1].append(row)
         else:
             expected.append([row])
-    assert cut(tf.range(len(allowed)), tf.constant(allowed, tf.int32)).to_list() == expected
+    assert (
+        fill_batches(tf.range(len(allowed)), tf.constant(allowed, tf.int32)).to_list() == expected
+    )
 
 
 @pytest.mark.parametrize("seed", range(36))

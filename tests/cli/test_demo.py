@@ -16,7 +16,7 @@ import yaml
 from tests import support
 from tests.training import runs
 from tfseq import cli
-from tfseq.demo import starter
+from tfseq.cli.demo import starter
 from tfseq.training import checkpoints, model_dir
 
 LINES = [

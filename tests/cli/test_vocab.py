@@ -7,7 +7,7 @@ import sentencepiece
 import tfseq
 from tests import support
 from tfseq import cli
-from tfseq.tokenizers.sentencepiece_training import sample
+from tfseq.tokenizers.sentencepiece.learning import sample
 
 MODEL = {"type": "sentencepiece", "model": "sp.model"}
 WORDS = {"type": "whitespace", "vocabulary": "v.txt"}

@@ -102,7 +102,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_stored(open_lines, monkeypa
         columns, chunks = read(source)
         chunks = iter(list(chunks))
         support.write_lines("a", ["new"])
-        return readers.Records(columns, chunks)
+        return readers.Reading(columns, chunks)
 
     with monkeypatch.context() as patch, pytest.raises(DataError, match="changed while"):
         patch.setitem(readers.READERS, None, read_then_edit)

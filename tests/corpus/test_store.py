@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tests import support
 from tfseq.corpus import readers, reorder, reordered_store
-from tfseq.corpus.records import Column, Fault, Records, chunked
+from tfseq.corpus.records import Column, Fault, Reading, chunked
 from tfseq.errors import DataError
 
 FEATURES = {
@@ -141,7 +141,7 @@ def test_a_reader_may_store_columns_that_are_no_features(store_of, write, monkey
     def read(source):
         columns = [*source.columns(["text"]), Column("answers", "text", 1), Column("at", "int64")]
         rows = [(1, ["a", ["ä", ""], 2**40]), (4, Fault("bad.")), (9, ["b", [], 3])]
-        return Records(columns, chunked(0, [column.name for column in columns], rows))
+        return Reading(columns, chunked(0, [column.name for column in columns], rows))
 
     monkeypatch.setitem(readers.READERS, "jsonl", read)
     store = store_of({"path": write("a.jsonl", ""), "on_error": "skip"}, ["text"])

@@ -7,8 +7,8 @@ import tensorflow as tf
 import tfseq
 import tfseq.cli
 from tests import questions
-from tfseq.models import ops
 from tfseq.training import model_dir
+from tfseq.training.models import ops
 from tfseq.training.tasks import make_task
 
 RECORDS = questions.synthetic(24, longest=20, answer_words=2)

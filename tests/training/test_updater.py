@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tfseq
 from tests.training import runs
-from tfseq.models import ops
+from tfseq.training.models import ops
 from tfseq.training.tasks import make_task
 from tfseq.training.updater import Updater
 

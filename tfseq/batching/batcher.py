@@ -10,12 +10,12 @@ from tfseq.batching.fitting import shape_lengths
 from tfseq.batching.packing import Packer
 from tfseq.batching.padding import pad, with_filler
 from tfseq.batching.plan import Planner
-from tfseq.batching.rows import Field, RowMaker, Rows, sorted_by
 from tfseq.batching.shapes import FixedShapes
 from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
-from tfseq.ragged import row_numbers
-from tfseq.randomness import permutation
+from tfseq.rows.base import Field, RowMaker, Rows, sorted_by
+from tfseq.support.ragged import row_numbers
+from tfseq.support.randomness import permutation
 
 
 class Schedule(NamedTuple):

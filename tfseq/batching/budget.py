@@ -1,4 +1,4 @@
-"""How many rows a budget allows, and the greedy cut that obeys it."""
+"""How many rows a budget allows, and the greedy filling of batches that obeys it."""
 
 import dataclasses
 
@@ -29,7 +29,9 @@ class Budget:
         return min(self.sentences or _UNLIMITED, rows)
 
 
-def cut(rows: tf.Tensor, allowed: tf.Tensor, runs: tf.Tensor | None = None) -> tf.RaggedTensor:
+def fill_batches(
+    rows: tf.Tensor, allowed: tf.Tensor, runs: tf.Tensor | None = None
+) -> tf.RaggedTensor:
     """Cuts `rows` into consecutive batches, each as long as all of its rows allow.
 
     `allowed` is `Budget.rows` for each of `rows`. No batch crosses from one value of `runs`,

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
-from tfseq.ragged import row_numbers
+from tfseq.support.ragged import row_numbers
 
 
 @dataclasses.dataclass(frozen=True)

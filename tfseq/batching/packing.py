@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Padding, Rows, sorted_by, take, where
-from tfseq.ragged import row_numbers
+from tfseq.rows.base import Padding, Rows, sorted_by, take, where
+from tfseq.support.ragged import row_numbers
 
 
 class Packer:

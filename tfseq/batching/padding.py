@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Padding
+from tfseq.rows.base import Field, Padding
 
 
 def with_filler(fields: Mapping[str, Field], paddings: Mapping[str, Padding]) -> dict[str, Field]:

@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.batching.buckets import Buckets
-from tfseq.batching.budget import Budget, cut
+from tfseq.batching.budget import Budget, fill_batches
 from tfseq.batching.fitting import bucket_lengths
-from tfseq.batching.rows import Rows, sorted_by, where
+from tfseq.batching.settings import ROW_MULTIPLE
 from tfseq.batching.shapes import FixedShapes
 from tfseq.config import Batching
-from tfseq.config.batching import ROW_MULTIPLE
-from tfseq.ragged import row_numbers
-from tfseq.randomness import Key, permutation
+from tfseq.rows.base import Rows, sorted_by, where
+from tfseq.support.ragged import row_numbers
+from tfseq.support.randomness import Key, permutation
 
 # Each use of randomness in a pool has a key of its own.
 _ROWS, _BINS, _UPDATES = range(3)
@@ -65,7 +65,7 @@ class Planner:
                 order = self._sorted(order, keys, rows)
             if self._batching.bin_batches and self._training:
                 order = self._shuffled_in_bins(order, key)
-            updates = cut(order, tf.gather(allowed, order))
+            updates = fill_batches(order, tf.gather(allowed, order))
         if self._order == "shuffled":
             return tf.gather(updates, permutation((*key, _UPDATES), updates.nrows()))
         return updates
@@ -96,7 +96,9 @@ class Planner:
             order = sorted_by(order, tf.gather(bucket, order), tf.gather(side, order))
         batches = buckets.batches(order, tf.gather(keys, order))
         if self._is_curriculum:
-            return cut(batches.values, tf.gather(allowed, batches.values), row_numbers(batches))
+            return fill_batches(
+                batches.values, tf.gather(allowed, batches.values), row_numbers(batches)
+            )
 
         # A batch overflows when a feature outgrows the one it is bucketed by, and each bucket
         # ends in a short one. Both kinds are cut anew, across buckets unless the user set those.
@@ -108,7 +110,7 @@ class Planner:
         rest = tf.gather(batches, where(overflows | is_short)).values
         rest = sorted_by(rest, tf.gather(bucket, rest), tf.gather(rows.sizes, rest))
         runs = tf.gather(bucket, rest) if self._batching.boundaries else None
-        return tf.concat([sound, cut(rest, tf.gather(allowed, rest), runs)], 0)
+        return tf.concat([sound, fill_batches(rest, tf.gather(allowed, rest), runs)], 0)
 
 
 def _imbalance(lengths: Mapping[str, tf.Tensor]) -> tf.Tensor:

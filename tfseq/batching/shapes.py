@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfseq.batching.budget import Budget
+from tfseq.batching.settings import ROW_MULTIPLE
 from tfseq.config import Batching
-from tfseq.config.batching import ROW_MULTIPLE
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from absl import flags as absl_flags
 
 from tfseq.errors import ConfigError, Error, suggest
-from tfseq.progress import console, logger
+from tfseq.support.log import console, logger
 
 COMMANDS = {
     "demo": "train, evaluate and export a model on a small synthetic corpus",

@@ -44,7 +44,7 @@ def run(flags: absl_flags.FlagValues) -> int:
 
     from tfseq import report
     from tfseq.config import parse_config
-    from tfseq.writing import replacing
+    from tfseq.support.writing import replacing
 
     config = parse_config(flags.config)
     with contextlib.ExitStack() as stack:

@@ -26,7 +26,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    from tfseq.writing import replacing
+    from tfseq.support.writing import replacing
 
     if flags.reference and not flags.input:
         raise ConfigError("--reference needs --input, the lines that it translates.")

@@ -20,7 +20,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 def run(flags: absl_flags.FlagValues) -> None:
     from tfseq.errors import ConfigError
-    from tfseq.progress import logger
+    from tfseq.support.log import logger
     from tfseq.training import export, model_dir, tasks
 
     if not (flags.model_dir or (flags.preprocessing_only and flags.config)):

@@ -9,7 +9,7 @@ from absl import flags as absl_flags
 
 from tfseq.cli import common
 from tfseq.errors import ConfigError, suggest
-from tfseq.progress import progress
+from tfseq.support.progress import progress
 
 if TYPE_CHECKING:
     from tfseq.config import TokenizerConfig
@@ -57,7 +57,7 @@ def convert(
     """Writes what `function` makes of each chunk of lines and its first line's number."""
     from tfseq.config.data import known_encoding
     from tfseq.corpus import read_lines
-    from tfseq.writing import replacing
+    from tfseq.support.writing import replacing
 
     try:
         known_encoding(flags.encoding)

@@ -26,7 +26,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    from tfseq.writing import replacing
+    from tfseq.support.writing import replacing
 
     task = trained.load_task(flags)
     with contextlib.ExitStack() as stack:
@@ -44,7 +44,7 @@ def run(flags: absl_flags.FlagValues) -> None:
 @contextlib.contextmanager
 def _seekable(path: str) -> Iterator[str]:
     """The path itself, or for a pipe that of a temporary copy."""
-    from tfseq.writing import is_stream
+    from tfseq.support.writing import is_stream
 
     if path != "-" and not is_stream(path):
         yield path

@@ -13,7 +13,7 @@ define_flags = lines.define_flags
 def run(flags: absl_flags.FlagValues) -> None:
     import tensorflow as tf
 
-    from tfseq.ragged import joined
+    from tfseq.support.ragged import joined
     from tfseq.tokenizers import load_tokenizer, markers
 
     tokenizer = load_tokenizer(lines.tokenizer_settings(flags))

@@ -9,7 +9,7 @@ from absl import flags as absl_flags
 
 if TYPE_CHECKING:
     from tfseq.config import Config, Mode
-    from tfseq.pipeline import InputFn
+    from tfseq.pipeline.input_fn import InputFn
     from tfseq.training.tasks import Task
 
 
@@ -42,7 +42,7 @@ def load_task(flags: absl_flags.FlagValues) -> "Task":
 def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> Iterator["InputFn"]:
     """The config's split, or with its batching another corpus, which leaves nothing cached."""
     from tfseq.config import Split
-    from tfseq.pipeline import make_input_fn
+    from tfseq.pipeline.input_fn import make_input_fn
 
     if corpus is None:
         yield make_input_fn(config.unpacked(mode), mode)

@@ -54,7 +54,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 def run(flags: absl_flags.FlagValues) -> None:
     config = _config(flags)
 
-    from tfseq.progress import logger
+    from tfseq.support.log import logger
     from tfseq.tokenizers import building
 
     options = {

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from tfseq.config.batching import Batching
-from tfseq.config.section import Count, Natural, Path, Paths, Section, require_known
+from tfseq.batching.settings import Batching
+from tfseq.support.settings import Count, Natural, Path, Paths, Section, require_known
 
 Mode = Literal["train", "eval", "infer"]
 

@@ -10,11 +10,28 @@ import tensorflow as tf
 import yaml
 
 from tfseq.config.root import Config
-from tfseq.config.section import UnknownKey
 from tfseq.config.tokenizers import TokenizerConfig
 from tfseq.errors import ConfigError
+from tfseq.support.settings import UnknownKey
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_config(source: ConfigLike) -> Config:
+    """Reads and checks a config, given as a YAML file's path or as a dict.
+
+    The vocabularies need not exist yet. Those that do are held against `embedding_rows`.
+    """
+    from tfseq.rows.encoders import check_tokenizer
+    from tfseq.tokenizers import load_tokenizer
+
+    config = parse_config(source)
+    for name, feature in config.features.items():
+        if feature.embedding_rows and feature.tokenizer:
+            paths = feature.tokenizer.model_dump(include={"model", "vocabulary"}).values()
+            if all(tf.io.gfile.exists(path) for path in paths if path):
+                check_tokenizer(name, feature, load_tokenizer(feature.tokenizer))
+    return config
 
 
 def parse_config(source: ConfigLike) -> Config:

@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 
-from tfseq.config import windows as window_rules
-from tfseq.config.batching import DEVICE_CAPS, ROW_MULTIPLE, Batching
+from tfseq.batching.settings import DEVICE_CAPS, ROW_MULTIPLE, Batching
 from tfseq.config.data import Data, Mode, Split
-from tfseq.config.features import Feature
-from tfseq.config.section import Path, Section
 from tfseq.config.training import Decoding, Model, Training
-from tfseq.config.windows import Answers, Windows
 from tfseq.errors import ConfigError, suggest
+from tfseq.rows.features import Feature
+from tfseq.rows.windows import settings as window_rules
+from tfseq.rows.windows.settings import Answers, Windows
+from tfseq.support.settings import Path, Section
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 _RESERVED_NAMES = ("index", "position", "ends_update", "malformed", "piece", "piece_count")

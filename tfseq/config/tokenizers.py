@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from tfseq.config.section import Natural, Path, Section, UnknownKey
+from tfseq.support.settings import Natural, Path, Section, UnknownKey
 
 _OPENNMT_SUBWORDS = [
     "bpe_dropout",

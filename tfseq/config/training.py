@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from tfseq.config.section import Count, Natural, Section
+from tfseq.support.settings import Count, Natural, Section
 
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 

@@ -31,7 +31,7 @@ BOOKKEEPING = (INDEX, MALFORMED, SHARD, LINE, FAULT)
 _RECORD_FRAME_BYTES = 16
 
 # Examples by column. A column of single numbers may be an array; any other is a list.
-Rows = dict[str, Any]
+StoredValues = dict[str, Any]
 
 
 class BlockWriter:
@@ -44,7 +44,7 @@ class BlockWriter:
         self.value_bytes = 0
         self._hashes: dict[str, Any] = collections.defaultdict(hashlib.sha256)
 
-    def write(self, path: str, batches: Iterable[Rows]) -> None:
+    def write(self, path: str, batches: Iterable[StoredValues]) -> None:
         with tf.io.TFRecordWriter(path) as file:
             for block in self._blocks(batches):
                 record = self._encode(block)
@@ -61,8 +61,8 @@ class BlockWriter:
                 whole.update(self._hashes[key].digest())
         return whole.hexdigest()
 
-    def _blocks(self, batches: Iterable[Rows]) -> Iterator[Rows]:
-        rest: Rows = {}
+    def _blocks(self, batches: Iterable[StoredValues]) -> Iterator[StoredValues]:
+        rest: StoredValues = {}
         for batch in batches:
             rows = {name: _joined(rest[name], batch[name]) for name in batch} if rest else batch
             ends = np.cumsum(example_bytes(rows, self.columns))
@@ -78,7 +78,7 @@ class BlockWriter:
         if rest and len(rest[INDEX.name]):
             yield rest
 
-    def _encode(self, block: Rows) -> bytes:
+    def _encode(self, block: StoredValues) -> bytes:
         example = tf.train.Example()
         fields = example.features.feature
         for place, column in enumerate((*self.columns, *BOOKKEEPING)):
@@ -106,7 +106,7 @@ class BlockWriter:
             self.value_bytes += len(joined) - len(end) * len(parts[key])
 
 
-def example_bytes(rows: Rows, columns: Sequence[Column]) -> np.ndarray:
+def example_bytes(rows: StoredValues, columns: Sequence[Column]) -> np.ndarray:
     sizes = np.zeros(len(rows[INDEX.name]), np.int64)
     for name, kind, rank in columns:
         if rank:

@@ -23,10 +23,10 @@ import filelock
 import platformdirs
 import tensorflow as tf
 
-from tfseq.corpus import files
 from tfseq.corpus.blocks import FORMAT_VERSION
 from tfseq.errors import ConfigError, DataError
-from tfseq.progress import logger
+from tfseq.support import files
+from tfseq.support.log import logger
 
 UNUSED_DAYS = 30
 

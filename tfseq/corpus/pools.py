@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from tfseq.config import Split
 from tfseq.corpus import Store
-from tfseq.randomness import permutation, random_numbers
+from tfseq.support.randomness import permutation, random_numbers
 
-Records = dict[str, tf.Tensor | tf.RaggedTensor]
+Examples = dict[str, tf.Tensor | tf.RaggedTensor]
 
 POOL_EXAMPLES = 2**16
 _SAMPLE_BLOCKS = 32
@@ -40,14 +40,14 @@ class Pools:
         self.count = max(1, math.ceil(self.examples / pool_size))
         self._seed = seed
 
-    def read(self, epoch: tf.Tensor, pool: tf.Tensor) -> Records:
+    def read(self, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
         parts = [
             self._run(number, pool) if self._seed is None else self._draw(number, epoch, pool)
             for number in range(len(self.stores))
         ]
         return _join(self.stores, parts)
 
-    def _run(self, number: int, pool: tf.Tensor) -> Records:
+    def _run(self, number: int, pool: tf.Tensor) -> Examples:
         store = self.stores[number]
         first = sum(self.quotas[:number])
         start, stop = (
@@ -56,7 +56,7 @@ class Pools:
         )
         return _read_stretch(store, tf.range(len(store.block_sizes), dtype=tf.int64), start, stop)
 
-    def _draw(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Records:
+    def _draw(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
         store, quota = self.stores[number], self.quotas[number]
         start, stop = (epoch * quota + edge * quota // self.count for edge in (pool, pool + 1))
         size = max(store.examples, 1)
@@ -73,7 +73,7 @@ class Pools:
         return _read_stretch(store, tf.reshape(blocks, [-1]), start - offset, stop - offset)
 
 
-def sample(stores: Sequence[Store]) -> Records:
+def sample(stores: Sequence[Store]) -> Examples:
     """The same evenly spread examples for every seed: all of them, for a small corpus."""
     parts = []
     for store in stores:
@@ -114,7 +114,7 @@ def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.
     return tf.boolean_mask(order, order < blocks)
 
 
-def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> Records:
+def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> Examples:
     """Examples `start` to `stop` of the blocks laid end to end."""
     sizes = tf.gather(tf.constant(store.block_sizes, tf.int64), blocks)
     ends = tf.cumsum(sizes)
@@ -123,7 +123,7 @@ def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Te
     return {name: column[start - skipped : stop - skipped] for name, column in records.items()}
 
 
-def _join(stores: Sequence[Store], parts: Sequence[Records]) -> Records:
+def _join(stores: Sequence[Store], parts: Sequence[Examples]) -> Examples:
     """Concatenates the corpora's records, with `index` running across them."""
     if len(parts) == 1:
         return parts[0]

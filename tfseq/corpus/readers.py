@@ -6,15 +6,15 @@ from typing import Any
 
 from tfseq.config import Config, Mode
 from tfseq.corpus import values
-from tfseq.corpus.aligned import read_aligned
-from tfseq.corpus.delimited import read_delimited
-from tfseq.corpus.jsonl import read_jsonl
-from tfseq.corpus.records import Chunk, Column, Fault, Records, Source
-from tfseq.corpus.squad import read_questions
+from tfseq.corpus.formats.aligned import read_aligned
+from tfseq.corpus.formats.delimited import read_delimited
+from tfseq.corpus.formats.jsonl import read_jsonl
+from tfseq.corpus.formats.squad import read_questions
+from tfseq.corpus.records import Chunk, Column, Fault, Reading, Source
 from tfseq.errors import DataError
 
 # By `Corpus.table_format`, which is None for line-aligned files.
-READERS: dict[str | None, Callable[[Source], Records]] = {
+READERS: dict[str | None, Callable[[Source], Reading]] = {
     None: read_aligned,
     "tsv": read_delimited,
     "csv": read_delimited,
@@ -33,10 +33,10 @@ def read_texts(config: Config, mode: Mode, features: Sequence[str]) -> Iterator[
                     yield kept
 
 
-def read_records(source: Source) -> Records:
+def read_records(source: Source) -> Reading:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
     columns, chunks = READERS["squad" if source.is_qa else source.corpus.table_format](source)
-    return Records(columns, _checked(source, columns, chunks))
+    return Reading(columns, _checked(source, columns, chunks))
 
 
 def _checked(source: Source, columns: list[Column], chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from tfseq.config import Config, Corpus, Feature
-from tfseq.corpus.files import expand
 from tfseq.errors import DataError
+from tfseq.support.files import expand
 
-Kind = Literal["text", "int32", "int64", "float32", "bool"]
+ValueKind = Literal["text", "int32", "int64", "float32", "bool"]
 
-_KIND_OF_TYPE: dict[str, Kind] = {
+_KIND_OF_TYPE: dict[str, ValueKind] = {
     "text": "text",
     "ids": "int32",
     "label": "int32",
@@ -24,7 +24,7 @@ class Column(NamedTuple):
     """Each example holds one value of this kind or, with a rank, lists nested that deep."""
 
     name: str
-    kind: Kind
+    kind: ValueKind
     rank: int = 0
 
 
@@ -51,7 +51,7 @@ class Chunk(NamedTuple):
     faults: dict[int, Fault]
 
 
-class Records(NamedTuple):
+class Reading(NamedTuple):
     """What a reader returns. Columns that are not features are stored and read all the same."""
 
     columns: list[Column]

@@ -14,12 +14,12 @@ from typing import IO
 
 import numpy as np
 
-from tfseq.corpus.blocks import BOOKKEEPING, INDEX, Rows, example_bytes
+from tfseq.corpus.blocks import BOOKKEEPING, INDEX, StoredValues, example_bytes
 from tfseq.corpus.cache import Entry, Manifest
 from tfseq.corpus.records import Column
 from tfseq.corpus.store import Location, Store, write_blocks
 from tfseq.errors import DataError
-from tfseq.progress import progress
+from tfseq.support.progress import progress
 
 _PART_BYTES = 2**26
 _PYTHON_BYTES_PER_EXAMPLE = 150
@@ -102,7 +102,7 @@ def _inverse(order: np.ndarray, total: int) -> np.ndarray:
 
 def _numbered(
     stores: Sequence[Store], columns: Sequence[Column], advance: Callable[[int], None]
-) -> Iterator[Rows]:
+) -> Iterator[StoredValues]:
     """Blocks as arrays, with the index that runs across the stores."""
     start = 0
     for store in stores:
@@ -118,11 +118,11 @@ def _numbered(
             advance(count)
 
 
-def _memory(rows: Rows, columns: Sequence[Column]) -> np.ndarray:
+def _memory(rows: StoredValues, columns: Sequence[Column]) -> np.ndarray:
     return example_bytes(rows, columns) + _PYTHON_BYTES_PER_EXAMPLE
 
 
-def _loads(blocks: Iterable[Rows], columns: Sequence[Column]) -> Iterator[Rows]:
+def _loads(blocks: Iterable[StoredValues], columns: Sequence[Column]) -> Iterator[StoredValues]:
     """Joins blocks until they fill as much memory as a part."""
     held, size = [], 0
     for rows in blocks:
@@ -135,12 +135,12 @@ def _loads(blocks: Iterable[Rows], columns: Sequence[Column]) -> Iterator[Rows]:
         yield _joined(held)
 
 
-def _joined(pieces: Sequence[Rows]) -> Rows:
+def _joined(pieces: Sequence[StoredValues]) -> StoredValues:
     return {name: np.concatenate([rows[name] for rows in pieces]) for name in pieces[0]}
 
 
 def _deal(
-    loads: Iterable[Rows], part_of: Callable[[np.ndarray], np.ndarray], spill: IO[bytes]
+    loads: Iterable[StoredValues], part_of: Callable[[np.ndarray], np.ndarray], spill: IO[bytes]
 ) -> list[list[int]]:
     """Writes each load's share of each part, and returns the offsets of each part's shares."""
     offsets = collections.defaultdict(list)
@@ -153,7 +153,7 @@ def _deal(
     return [offsets[part] for part in sorted(offsets)]
 
 
-def _sorted_part(spill: IO[bytes], offsets: Sequence[int], places: np.ndarray) -> Rows:
+def _sorted_part(spill: IO[bytes], offsets: Sequence[int], places: np.ndarray) -> StoredValues:
     shares = []
     for offset in offsets:
         spill.seek(offset)

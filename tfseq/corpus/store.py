@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.config import Config, Corpus
-from tfseq.corpus import files
 from tfseq.corpus.blocks import (
     BOOKKEEPING,
     FAULT,
@@ -20,7 +19,7 @@ from tfseq.corpus.blocks import (
     MALFORMED,
     SHARD,
     BlockWriter,
-    Rows,
+    StoredValues,
     decode_block,
     parse_blocks,
     read_blocks,
@@ -29,7 +28,8 @@ from tfseq.corpus.cache import Entry, Manifest, cache_folder
 from tfseq.corpus.readers import read_records
 from tfseq.corpus.records import Chunk, Column, Source
 from tfseq.errors import DataError
-from tfseq.progress import progress
+from tfseq.support import files
+from tfseq.support.progress import progress
 
 _BLOCKS_AT_ONCE = 64
 
@@ -73,7 +73,7 @@ class Store:
         self._offsets = np.array(manifest["offsets"], np.int64)
         self._ends = np.cumsum(self.block_sizes)
         self._shards: list[dict[str, str]] = manifest["shards"]
-        self._last_block: tuple[int, Rows] = (-1, {})
+        self._last_block: tuple[int, StoredValues] = (-1, {})
 
     def read(self, blocks: tf.Tensor) -> dict[str, tf.Tensor | tf.RaggedTensor]:
         """Graph ops: these blocks' examples in order, by column, with `index` and `malformed`."""
@@ -103,7 +103,7 @@ class Store:
 
     def rows(
         self, columns: Sequence[Column], blocks: Sequence[int] | None = None
-    ) -> Iterator[Rows]:
+    ) -> Iterator[StoredValues]:
         """Blocks, by default all, as plain lists with texts in UTF-8."""
         offsets = self._offsets if blocks is None else self._offsets[list(blocks)]
         for start in range(0, len(offsets), _BLOCKS_AT_ONCE):
@@ -176,11 +176,11 @@ def _build(source: Source, stamps: dict[str, files.Stamp], path: str) -> Manifes
 def write_blocks(
     path: str,
     columns: Sequence[Column],
-    batches: Iterable[Rows],
+    batches: Iterable[StoredValues],
     description: str,
     total: int | None = None,
 ) -> Manifest:
-    def reported() -> Iterator[Rows]:
+    def reported() -> Iterator[StoredValues]:
         for rows in batches:
             yield rows
             advance(len(rows[INDEX.name]))
@@ -197,7 +197,7 @@ def write_blocks(
     }
 
 
-def _numbered(chunks: Iterable[Chunk]) -> Iterator[Rows]:
+def _numbered(chunks: Iterable[Chunk]) -> Iterator[StoredValues]:
     start = 0
     for shard, lines, values, faults in chunks:
         count = len(lines)

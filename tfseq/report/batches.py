@@ -7,9 +7,9 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tfseq.pipeline import InputFn
-from tfseq.progress import progress
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.report.figures import Figures
+from tfseq.support.progress import progress
 
 _TOKENS = "_update_tokens"
 

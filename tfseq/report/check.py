@@ -6,18 +6,18 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import Config, Mode
-from tfseq.config.batching import DEVICE_CAPS
 from tfseq.config.root import MODES
 from tfseq.errors import ConfigError, Error, suggest
-from tfseq.pipeline import InputFn, make_input_fn
-from tfseq.progress import logger
+from tfseq.pipeline.input_fn import InputFn, make_input_fn
 from tfseq.report import findings
 from tfseq.report.batches import batch_figures
 from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
 from tfseq.report.pretokenized import differences
 from tfseq.report.survey import Survey, survey
+from tfseq.support.log import logger
 from tfseq.training.tasks import make_task
 
 FORMAT_VERSION = 1
@@ -135,7 +135,7 @@ def _quiet() -> Iterator[None]:
     """Holds back the counts of a sample, which the report's own would contradict."""
 
     def is_wanted(record: logging.LogRecord) -> bool:
-        return record.module != "pipeline"
+        return record.module != "input_fn"
 
     logger.addFilter(is_wanted)
     try:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tfseq.corpus import read_lines
-from tfseq.pipeline import InputFn
-from tfseq.progress import progress
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.report.findings import Finding
 from tfseq.report.survey import SHOWN_PLACES, Place, shortened
+from tfseq.support.progress import progress
 from tfseq.tokenizers import markers
 
 # Versions of SentencePiece break ties of equal score differently, on fewer lines than this.

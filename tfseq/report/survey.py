@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfseq.batching.rows import Field, Outcomes
-from tfseq.corpus.pools import Records
-from tfseq.features import SequenceEncoder
-from tfseq.pipeline import InputFn
-from tfseq.ragged import joined, row_numbers, row_sums
+from tfseq.corpus.pools import Examples
+from tfseq.pipeline.input_fn import InputFn
+from tfseq.rows.base import Field, Outcomes
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.support.ragged import joined, row_numbers, row_sums
 
 SHOWN_PLACES = 5
 _SHOWN_CHARACTERS = 300
@@ -18,7 +18,7 @@ _SHOWN_CHARACTERS = 300
 Place = dict[str, Any]
 
 
-class Column(NamedTuple):
+class Measures(NamedTuple):
     """One feature, with an entry for each example. The last three are 0 for ready-made ids."""
 
     # Before any cut, and without BOS and EOS.
@@ -37,7 +37,7 @@ class Survey:
     input_fn: InputFn
     index: np.ndarray
     outcomes: Outcomes
-    columns: dict[str, Column]
+    columns: dict[str, Measures]
 
     @property
     def is_kept(self) -> np.ndarray:
@@ -67,7 +67,7 @@ def shortened(text: str) -> str:
 
 
 def survey(input_fn: InputFn, sampled: bool = False) -> Survey:
-    def measure(records: Records, outcomes: Outcomes) -> tuple[Any, ...]:
+    def measure(records: Examples, outcomes: Outcomes) -> tuple[Any, ...]:
         columns = {
             name: _column(encoder, records[name])
             for name, encoder in input_fn.encoders.items()
@@ -81,7 +81,7 @@ def survey(input_fn: InputFn, sampled: bool = False) -> Survey:
     return Survey(input_fn, index, outcomes, in_order)
 
 
-def _column(encoder: SequenceEncoder, values: Field) -> Column:
+def _column(encoder: SequenceEncoder, values: Field) -> Measures:
     ids = encoder.bare_ids(values)
     flat = ids.merge_dims(1, -1)
     unknown = words = characters = tf.zeros([ids.nrows()], tf.int32)
@@ -94,7 +94,7 @@ def _column(encoder: SequenceEncoder, values: Field) -> Column:
     else:
         split = tf.as_string(flat)
     highest = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
-    return Column(
+    return Measures(
         tf.cast(ids.row_lengths(), tf.int32),
         tf.maximum(highest, -1),
         tf.strings.to_hash_bucket_fast(joined(split, " "), 2**63 - 1),

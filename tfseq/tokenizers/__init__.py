@@ -6,8 +6,8 @@ from typing import Any
 from tfseq.config import TokenizerConfig, parse_tokenizer
 from tfseq.tokenizers.base import Tokenizer
 from tfseq.tokenizers.markers import looks_like_pieces
-from tfseq.tokenizers.opennmt import OpenNMTTokenizer
-from tfseq.tokenizers.sentencepiece import SentencePieceTokenizer
+from tfseq.tokenizers.opennmt.tokenizer import OpenNMTTokenizer
+from tfseq.tokenizers.sentencepiece.tokenizer import SentencePieceTokenizer
 from tfseq.tokenizers.whitespace import WhitespaceTokenizer
 from tfseq.tokenizers.wordpiece import WordPieceTokenizer
 

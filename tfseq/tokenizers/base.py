@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
-from tfseq.ragged import masked
+from tfseq.support.ragged import masked
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
 

@@ -12,17 +12,15 @@ from tfseq import corpus
 from tfseq.config import Config, ConfigLike, TokenizerConfig, parse_config
 from tfseq.config.tokenizers import SentencePieceConfig
 from tfseq.errors import ConfigError, DataError, VocabularyError
-from tfseq.progress import logger, progress
-from tfseq.tokenizers import (
-    opennmt,
-    sentencepiece_model,
-    sentencepiece_training,
-    whitespace,
-    wordpiece,
-)
-from tfseq.tokenizers.sentencepiece import SentencePieceTokenizer
+from tfseq.support.log import logger
+from tfseq.support.progress import progress
+from tfseq.support.writing import write_atomically
+from tfseq.tokenizers import whitespace, wordpiece
+from tfseq.tokenizers.opennmt import tokenizer as opennmt
+from tfseq.tokenizers.sentencepiece import learning as sentencepiece_training
+from tfseq.tokenizers.sentencepiece import model as sentencepiece_model
+from tfseq.tokenizers.sentencepiece.tokenizer import SentencePieceTokenizer
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
-from tfseq.writing import write_atomically
 
 _SUBWORDS, _WORDS = 16_000, 50_000
 

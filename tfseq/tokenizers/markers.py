@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfseq.ragged import joined
+from tfseq.support.ragged import joined
 
 SPACER = "▁"
 JOINER = "￭"

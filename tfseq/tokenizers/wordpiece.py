@@ -10,7 +10,7 @@ import tensorflow_text
 
 from tfseq.config.tokenizers import WordPieceConfig
 from tfseq.errors import VocabularyError
-from tfseq.ragged import row_numbers
+from tfseq.support.ragged import row_numbers
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.characters import (

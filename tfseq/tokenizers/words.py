@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfseq.ragged import row_numbers
+from tfseq.support.ragged import row_numbers
 
 Split = Callable[[tf.Tensor], tf.RaggedTensor]
 

@@ -13,7 +13,7 @@ import pydantic
 import tensorflow as tf
 
 from tfseq.errors import CheckpointError
-from tfseq.writing import write_atomically, writing_to
+from tfseq.support.writing import write_atomically, writing_to
 
 FORMAT_VERSION = 1
 _STATE, _TENSORS = "state.json", "variables"

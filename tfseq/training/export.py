@@ -5,8 +5,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support.writing import draft_beside, writing_to
 from tfseq.training.tasks import Task
-from tfseq.writing import draft_beside, writing_to
 
 FORMAT_VERSION = 1
 _OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}

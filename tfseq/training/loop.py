@@ -12,7 +12,7 @@ import tensorflow as tf
 import tfseq
 from tfseq.config import Config
 from tfseq.errors import CheckpointError, ConfigError, Error
-from tfseq.progress import logger
+from tfseq.support.log import logger
 from tfseq.training import checkpoints, schedule, strategies
 from tfseq.training.model_dir import check_same_model, initial_state, save_config
 from tfseq.training.monitor import Monitor

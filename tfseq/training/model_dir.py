@@ -5,13 +5,12 @@ import os
 import tensorflow as tf
 import yaml
 
-from tfseq.config import Config
+from tfseq.config import Config, load_config
 from tfseq.errors import CheckpointError
-from tfseq.features import load_config
+from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
 from tfseq.training.tasks import Task, make_task
-from tfseq.writing import write_atomically
 
 _CONFIG = "resolved_config.yaml"
 

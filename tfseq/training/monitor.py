@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from tfseq.progress import logger
+from tfseq.support.log import logger
 from tfseq.training.updater import Outcome
 
 _FIGURES = (

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfseq.models.ops import Dropout
 from tfseq.training.model_dir import model_variables
+from tfseq.training.models.ops import Dropout
 from tfseq.training.tasks.base import Batch, Task
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.98, 1e-8

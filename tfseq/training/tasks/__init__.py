@@ -2,7 +2,7 @@
 
 from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
-from tfseq.features import load_encoders
+from tfseq.rows.encoders import load_encoders
 from tfseq.training.tasks.base import Task
 from tfseq.training.tasks.qa import QuestionAnswering
 from tfseq.training.tasks.translation import Translation

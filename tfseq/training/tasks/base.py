@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import tensorflow as tf
 
 from tfseq.config import Config
-from tfseq.features import SequenceEncoder
-from tfseq.models.layers import Layer
-from tfseq.models.ops import Noise
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.training.models.layers import Layer
+from tfseq.training.models.ops import Noise
 
 if TYPE_CHECKING:
-    from tfseq.pipeline import InputFn
+    from tfseq.pipeline.input_fn import InputFn
 
 Batch = dict[str, tf.Tensor]
 

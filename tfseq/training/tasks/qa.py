@@ -10,16 +10,17 @@ import tensorflow as tf
 import tfseq
 from tfseq.batching.padding import pad
 from tfseq.config import Config
-from tfseq.config.windows import SIDES, Windows, per_token_ranks
 from tfseq.errors import ConfigError, DataError
-from tfseq.features import SequenceEncoder
-from tfseq.models import ops
-from tfseq.models.span import SpanModel
-from tfseq.progress import logger, progress
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.qa.answers import best_answers, best_spans, merge
+from tfseq.rows.qa.questions import QuestionRows
+from tfseq.rows.qa.scores import squad_scores
+from tfseq.rows.windows.settings import SIDES, Windows, per_token_ranks
+from tfseq.support.log import logger
+from tfseq.support.progress import progress
+from tfseq.training.models import ops
+from tfseq.training.models.span import SpanModel
 from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
-from tfseq.windows.answers import best_answers, best_spans, merge
-from tfseq.windows.questions import QuestionRows
-from tfseq.windows.scores import squad_scores
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 _LABELS = ("start_positions", "end_positions")

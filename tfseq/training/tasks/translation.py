@@ -10,13 +10,14 @@ import tensorflow as tf
 import tfseq
 from tfseq.config import Config
 from tfseq.errors import ConfigError, DataError
-from tfseq.features import SequenceEncoder
-from tfseq.models import ops
-from tfseq.models.layers import Layout
-from tfseq.models.search import beam_search
-from tfseq.models.transformer import Source, Transformer
-from tfseq.progress import logger, progress
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.support.log import logger
+from tfseq.support.progress import progress
 from tfseq.tokenizers import Tokenizer, looks_like_pieces
+from tfseq.training.models import ops
+from tfseq.training.models.layers import TokenPlaces
+from tfseq.training.models.search import beam_search
+from tfseq.training.models.transformer import EncodedSource, Transformer
 from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
 
 _EXTRA_LENGTH = 10
@@ -104,7 +105,9 @@ class Translation(Task):
         padded = ids.to_tensor(self.encoders[name].pad_id, shape=shape)
         return {"ids": tf.ensure_shape(padded, [None, None]), "length": lengths}
 
-    def _encode(self, ids: tf.Tensor, layout: Layout, noise: ops.Noise = ops.no_noise) -> Source:
+    def _encode(
+        self, ids: tf.Tensor, layout: TokenPlaces, noise: ops.Noise = ops.no_noise
+    ) -> EncodedSource:
         # An empty row attends to its first pad, or it would average over its batch's width.
         first = tf.one_hot(0, tf.shape(ids)[1], dtype=tf.int32)
         layout = layout._replace(segments=tf.maximum(layout.segments, first))
@@ -125,7 +128,7 @@ class Translation(Task):
         positions = layout.positions - bos
         segments = tf.where(positions >= 0, layout.segments, 0)
         inputs = tf.where(positions > 0, tf.roll(labels, 1, 1), self._start_id)
-        states = self.model(source, inputs, Layout(segments, positions), noise)
+        states = self.model(source, inputs, TokenPlaces(segments, positions), noise)
 
         by_segment = tf.pad(
             tf.reshape(batch["weight"], [tf.shape(labels)[0], -1]), [[0, 0], [1, 0]]
@@ -148,7 +151,7 @@ class Translation(Task):
         blank = length <= self.encoders["source"].marks
         found = beam_search(
             self.model.step,
-            self._encode(ids, Layout.padded(ids, length)),
+            self._encode(ids, TokenPlaces.padded(ids, length)),
             self.model.empty_past(tf.size(length) * decoding.beam_size),
             tf.where(blank, 1, limits),
             start_id=self._start_id,
@@ -161,10 +164,10 @@ class Translation(Task):
         return tf.where(blank, "", lines)
 
 
-def _layout(batch: Batch, name: str) -> Layout:
+def _layout(batch: Batch, name: str) -> TokenPlaces:
     if f"{name}_segment_ids" in batch:
-        return Layout(batch[f"{name}_segment_ids"], batch[f"{name}_positions"])
-    return Layout.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
+        return TokenPlaces(batch[f"{name}_segment_ids"], batch[f"{name}_positions"])
+    return TokenPlaces.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
 
 
 def _require(input_fn: "tfseq.InputFn", mode: str, *names: str) -> None:

@@ -1,0 +1,1 @@
+"""For code outside the pipeline: Keras, input order, an embedding's guard, any dataset."""

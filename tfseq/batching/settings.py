@@ -1,0 +1,68 @@
+"""How examples are grouped into updates, and updates divided over devices."""
+
+import itertools
+from typing import Any, Literal, Self
+
+import pydantic
+
+from tfseq.support.settings import Count, Section
+
+DEFAULT_MAX_TOKENS = 4096
+# With fixed shapes, every batch has a multiple of this many rows.
+ROW_MULTIPLE = 8
+DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
+
+
+class Batching(Section):
+    method: Literal["buckets", "sorted", "packed"] = "buckets"
+    max_tokens: Count | None = None
+    max_sentences: Count | None = None
+    max_tokens_per_device: Count | None = None
+    max_sentences_per_device: Count | None = None
+    order: Literal["shuffled", "ascending", "descending"] = "shuffled"
+    sort_by: str | None = None
+    # As in bucket_by_sequence_length: a boundary is the first length of the next bucket.
+    boundaries: tuple[Count, ...] | None = None
+    # `sorted` only: shuffle inside length-sorted bins of this many batches.
+    bin_batches: Count | None = None
+    pool_size: Count | None = None
+    # The most shapes that device batches may have, for XLA.
+    fixed_shapes: Count | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _default_budget(cls, given: Any) -> Any:
+        budgets = ("max_tokens", "max_sentences", *DEVICE_CAPS)
+        if isinstance(given, dict) and all(given.get(key) is None for key in budgets):
+            return {**given, "max_tokens": DEFAULT_MAX_TOKENS}
+        return given
+
+    @pydantic.model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if not (self.max_tokens or self.max_sentences):
+            raise ValueError(
+                "a device cap divides an update, but no update size is given. "
+                "Add max_tokens or max_sentences."
+            )
+        if self.boundaries is not None:
+            if self.method != "buckets":
+                raise ValueError(f"boundaries needs method: buckets, but found {self.method}.")
+            if any(low >= high for low, high in itertools.pairwise(self.boundaries)):
+                raise ValueError(f"boundaries is {list(self.boundaries)}. It must increase.")
+        if self.bin_batches:
+            if self.method != "sorted" or not self.max_sentences:
+                raise ValueError("bin_batches needs method: sorted and max_sentences.")
+            if self.order != "shuffled":
+                raise ValueError(f"bin_batches would undo order: {self.order}. Remove either.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _packing_counts_tokens(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True)
+        for key in ("max_sentences", "max_sentences_per_device", "order", "sort_by"):
+            if self.method == "packed" and key in changed:
+                raise ValueError(
+                    f"{key} does not apply to method: packed, whose rows hold many examples of "
+                    "all lengths. Remove it; size updates with max_tokens."
+                )
+        return self

@@ -1,0 +1,106 @@
+"""OpenNMT-tf's tokenization options and vocabulary, as one of our tokenizers."""
+
+import json
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.cli.convert.conversion import Conversion
+from tfseq.cli.convert.settings import read_settings
+from tfseq.errors import ConfigError, VocabularyError, suggest
+from tfseq.support.settings import Natural
+from tfseq.tokenizers.markers import JOINER
+from tfseq.tokenizers.vocabulary import read_tokens
+from tfseq.tokenizers.whitespace import SPECIALS
+
+_MODES = ("aggressive", "conservative", "space", "char", "none")
+_OPTIONS = ("joiner_annotate", "segment_numbers", "segment_alphabet_change")
+_DIFFERENT_TOKENS = (
+    "THE TOKENS WILL DIFFER: tokenize the corpus beforehand and use `type: whitespace`, or build "
+    "a new vocabulary"
+)
+
+
+def tokenizer(conversion: Conversion, side: str) -> dict[str, Any]:
+    settings, key = conversion.settings, f"data.{side}_tokenization"
+    if named := settings.take(key, str):
+        settings.add(_read_options(conversion, key, named), f"{key}.")
+    conversion.reasons[f"{key}."] = _DIFFERENT_TOKENS
+    kind = settings.peek(f"{key}.type")
+    prefix = f"{key}.params." if kind else f"{key}."
+    kind = kind or ("OpenNMTTokenizer" if settings.left(prefix) else "SpaceTokenizer")
+    if kind in ("OpenNMTTokenizer", "SentencePieceTokenizer", "SpaceTokenizer"):
+        settings.take(f"{key}.type", str)
+    for option, value in settings.left(prefix).items():
+        if not value or (option, value) == (f"{prefix}joiner", JOINER):
+            settings.take(option, Any)  # It is off, or as it always is here.
+
+    if kind == "SentencePieceTokenizer" or settings.is_given(f"{prefix}sp_model_path"):
+        return _sentencepiece(conversion, side, prefix)
+    vocabulary = _vocabulary(conversion, side)
+    if kind == "OpenNMTTokenizer":
+        settings.defaults[f"{prefix}mode"] = "conservative"
+        mode = settings.peek(f"{prefix}mode")
+        if mode not in _MODES:
+            raise ConfigError(f"{prefix}mode is {mode!r}. {suggest(str(mode), _MODES)}")
+        if mode in ("aggressive", "conservative", "space"):
+            settings.take(f"{prefix}mode", str)
+        if mode in ("aggressive", "conservative"):
+            options = {name: True for name in _OPTIONS if settings.take(prefix + name, bool)}
+            return {"type": "opennmt", "vocabulary": vocabulary, "mode": mode, **options}
+    return {"type": "whitespace", "vocabulary": vocabulary}
+
+
+def _read_options(conversion: Conversion, key: str, named: str) -> dict[str, Any]:
+    """A string is a path or, failing that, JSON."""
+    if not named.lstrip().startswith("{"):
+        return read_settings(conversion.find(named))
+    try:
+        return json.loads(named)
+    except ValueError as error:
+        raise ConfigError(f"{key} is neither a file nor JSON: {error}. Correct it.") from None
+
+
+def _vocabulary(conversion: Conversion, side: str) -> str:
+    path = conversion.settings.take(f"data.{side}_vocabulary", str)
+    if not path:
+        raise ConfigError(
+            f"data.{side}_vocabulary is missing. Only models with one source and one target "
+            "convert. If it is in another file, give --config once for each."
+        )
+    try:
+        found = conversion.find(path)
+        if tf.io.gfile.exists(found) and tuple(read_tokens(found)[:3]) != SPECIALS:
+            conversion.notes.append(
+                f"{path} does not begin with {' '.join(SPECIALS)}. OpenNMT-tf uses ids 0, 1 and 2 "
+                "for them regardless, but tfseq looks them up: put them on the first three lines."
+            )
+    except VocabularyError as error:
+        conversion.notes.append(str(error))
+    return conversion.rebase(path)
+
+
+def _sentencepiece(conversion: Conversion, side: str, prefix: str) -> dict[str, Any]:
+    settings = conversion.settings
+    model = settings.take(f"{prefix}sp_model_path", str)
+    if model and settings.take(f"{prefix}mode", str) != "none":
+        conversion.notes.append(
+            f"OpenNMT-tf splits the {side} by its own rules before SentencePiece sees it, since "
+            "`mode` is not none. tfseq does not, so SOME TOKENS WILL DIFFER."
+        )
+    model = model or settings.take(f"{prefix}model", str)
+    if not model:
+        raise ConfigError(f"{prefix}model is missing. Name the SentencePiece model.")
+    settings.take(f"{prefix}spacer_annotate", bool)
+    conversion.reasons[f"data.{side}_vocabulary"] = (
+        "THE IDS WILL DIFFER: the pieces are the same, but have the SentencePiece model's own ids"
+    )
+    for sampling in ("nbest_size", "alpha", "sp_nbest_size", "sp_alpha"):
+        conversion.reasons[prefix + sampling] = "sampled pieces could not be repeated from a seed"
+    result: dict[str, Any] = {"type": "sentencepiece", "model": conversion.rebase(model)}
+    if allowed := settings.take(f"{prefix}vocabulary_path", str):
+        result["vocabulary"] = conversion.rebase(allowed)
+        result["vocabulary_threshold"] = (
+            settings.take(f"{prefix}vocabulary_threshold", Natural) or 0
+        )
+    return result

@@ -1,1 +1,0 @@
-"""For the code that takes the batches: Keras, an embedding's guard, and input order."""

@@ -1,0 +1,1 @@
+"""The formats that a corpus can have, a file for each."""

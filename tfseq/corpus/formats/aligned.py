@@ -1,0 +1,60 @@
+"""Reads line-aligned files: one for each feature, with an example on each line."""
+
+from collections.abc import Iterator
+
+from tfseq.corpus.records import Chunk, Fault, Reading, Source
+from tfseq.errors import DataError
+from tfseq.support.lines import Lines, scan_lines
+
+
+def read_aligned(source: Source) -> Reading:
+    chunks = (chunk for shard in range(len(source.shards)) for chunk in _chunks(source, shard))
+    return Reading(source.columns(source.features), chunks)
+
+
+class _Cursor:
+    """Hands out a file's lines in the amounts that the other files can match."""
+
+    def __init__(self, scanned: Iterator[Lines]) -> None:
+        self._scanned = scanned
+        self._lines = Lines(1, [], {})
+
+    def available(self) -> int:
+        if not self._lines.texts:
+            self._lines = next(self._scanned, self._lines)
+        return len(self._lines.texts)
+
+    def take(self, count: int) -> Lines:
+        first, texts, faults = self._lines
+        later = {row - count: cause for row, cause in faults.items() if row >= count}
+        self._lines = Lines(first + count, texts[count:], later)
+        return Lines(first, texts[:count], {row: faults[row] for row in faults if row < count})
+
+    def count_to_end(self) -> int:
+        while count := self.available():
+            self.take(count)
+        return self._lines.first - 1
+
+
+def _chunks(source: Source, shard: int) -> Iterator[Chunk]:
+    files, corpus = source.shards[shard], source.corpus
+    cursors = {
+        name: _Cursor(scan_lines(path, corpus.encoding, corpus.max_line_bytes))
+        for name, path in files.items()
+    }
+    line = 1
+    while count := min(cursor.available() for cursor in cursors.values()):
+        chunk = Chunk(shard, range(line, line + count), {}, {})
+        for name, cursor in cursors.items():
+            _, chunk.values[name], faults = cursor.take(count)
+            for row, cause in faults.items():
+                chunk.faults.setdefault(row, Fault(cause, name))
+        yield chunk
+        line += count
+    counts = {files[name]: cursor.count_to_end() for name, cursor in cursors.items()}
+    if len(set(counts.values())) > 1:
+        found = ", but ".join(f"{path} has {count:,} lines" for path, count in counts.items())
+        raise DataError(
+            f"{found}. Line-aligned files need equally many. Look for a missing line, a line "
+            "break inside a sentence, or blank lines at the end."
+        )

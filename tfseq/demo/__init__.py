@@ -1,1 +1,0 @@
-"""The synthetic corpus and the config that `tfseq demo` starts from."""

@@ -1,0 +1,1 @@
+"""Puts the stages together, from a config to a dataset of device batches."""

@@ -1,0 +1,77 @@
+"""The `position` of a batch: `[epoch, pool, next update, format version, check]`.
+
+The check is a hash of the corpus, the plan's settings and the vocabularies. It keeps a position
+from resuming a different stream of updates, which would skip some examples and repeat others.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfseq.batching.settings import DEVICE_CAPS
+from tfseq.config import Config, Mode
+from tfseq.errors import CheckpointError
+
+FORMAT_VERSION = 1
+
+
+class Start(NamedTuple):
+    epoch: int = 0
+    pool: int = 0
+    update: int = 0
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def plan_fingerprint(config: Config, mode: Mode) -> str:
+    """Covers each setting that decides the updates. Defaults stay out, so new keys can be added."""
+    split = config.split(mode)
+    features = {
+        name: feature.model_dump(exclude_defaults=True, exclude={"tokenizer", "embedding_rows"})
+        for name, feature in config.features.items()
+    }
+    batching = config.batching_for(mode).model_dump(exclude_defaults=True, exclude={*DEVICE_CAPS})
+    mixing = [split.temperature, *(corpus.weight for corpus in split.corpora)]
+    others = config.model_dump(exclude_defaults=True, include={"windows"})
+    return digest([config.seed if mode == "train" else 0, features, batching, mixing, others])
+
+
+def check_of(fingerprints: Mapping[str, str]) -> int:
+    """48 bits, which survive JSON readers that know only doubles."""
+    return int(digest(fingerprints)[:12], 16)
+
+
+def positions(epoch: tf.Tensor, pool: tf.Tensor, updates: tf.Tensor, check: int) -> tf.Tensor:
+    """The position after each of a pool's updates."""
+    following = tf.range(tf.cast(updates, tf.int64)) + 1
+    columns = [epoch, pool, following, *tf.unstack(tf.constant([FORMAT_VERSION, check], tf.int64))]
+    return tf.stack([tf.broadcast_to(each, tf.shape(following)) for each in columns], axis=1)
+
+
+def parse_start(position: Sequence[int] | tf.Tensor | None, check: int, pools: int) -> Start:
+    if position is None:
+        return Start()
+    values = np.asarray(position)
+    if values.shape != (5,) or values.dtype.kind not in "iu" or values.min() < 0:
+        raise CheckpointError(
+            f"start is {values.tolist()}, which is no position. Pass the five integers of one "
+            "batch's `position`, or None."
+        )
+    epoch, pool, update, version, found = values.tolist()
+    if version != FORMAT_VERSION:
+        raise CheckpointError(
+            f"start has position format {version}, but this tfseq reads format {FORMAT_VERSION}. "
+            "Upgrade tfseq."
+        )
+    if found != check or pool >= pools:
+        raise CheckpointError(
+            f"start {values.tolist()} is a position of another corpus, vocabulary, seed or "
+            "batching. Restore those, or pass start=None to begin the data anew."
+        )
+    return Start(epoch, pool, update)

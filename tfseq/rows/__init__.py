@@ -1,0 +1,1 @@
+"""From examples to rows: what each task makes of its tokenized texts."""

@@ -1,0 +1,1 @@
+"""Question answering: windows over a context, and the way back from them to answers."""

@@ -1,0 +1,1 @@
+"""Overlapping windows over long texts."""

@@ -1,0 +1,1 @@
+"""What every stage needs: settings, files and lines, ragged operations, logging, progress."""

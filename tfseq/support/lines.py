@@ -1,0 +1,160 @@
+"""Cuts bytes into checked lines of UTF-8. Only LF ends a line."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from tfseq.errors import DataError
+from tfseq.support.files import Unreadable, read_pieces
+
+_CR_ONLY = (
+    "lines end in CR alone, as on old Macs, and only LF ends a line. Save the file with LF or "
+    "CRLF line ends."
+)
+_NOT_TEXT = {
+    b"\x1f\x8b": "the file is gzip data. End its name in .gz, or unzip it.",
+    b"PK\x03\x04": "the file is a zip archive or a workbook. Unzip it, or export it as CSV.",
+}
+
+# Another encoding's bad bytes become a lone surrogate, which the check of each line then finds.
+codecs.register_error("tfseq.mark", lambda error: ("\udcff", error.end))
+
+
+class Lines(NamedTuple):
+    """Consecutive lines without their ends. A faulty one is empty, and has its cause by row."""
+
+    first: int
+    texts: list[bytes]
+    faults: dict[int, str]
+
+
+def read_lines(
+    source: str | os.PathLike[str] | IO[bytes], encoding: str = "utf-8", max_line_bytes: int = 2**20
+) -> Iterator[list[str]]:
+    """Chunks of the lines of a path or a binary file. The first bad line raises DataError."""
+    for lines in scan_lines(source, encoding, max_line_bytes):
+        good = min(lines.faults, default=len(lines.texts))
+        if good:
+            yield [text.decode() for text in lines.texts[:good]]
+        if lines.faults:
+            raise DataError(f"{_name(source)}:{lines.first + good}: {lines.faults[good]}")
+
+
+def scan_lines(source: Any, encoding: str, limit: int) -> Iterator[Lines]:
+    """Reports a line's faults and goes on. A fault of the whole file raises DataError."""
+    number = 1
+    pieces = read_pieces(os.fspath(source) if isinstance(source, os.PathLike) else source)
+    try:
+        for run in _whole_lines(_as_utf8(pieces, encoding), limit):
+            run = run.removeprefix(codecs.BOM_UTF8) if number == 1 else run
+            lines = _checked(number, run, encoding, limit)
+            number += len(lines.texts)
+            yield lines
+    except Unreadable as error:
+        raise DataError(f"{_name(source)}:{number}: {error}") from None
+
+
+def _name(source: Any) -> str:
+    is_path = isinstance(source, str | os.PathLike)
+    return str(source if is_path else getattr(source, "name", "<input>"))
+
+
+def _as_utf8(pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    codec = codecs.lookup(encoding).name.removesuffix("-sig")
+    decoder = codecs.getincrementaldecoder(codec)("tfseq.mark")
+    try:
+        for count, piece in enumerate(pieces):
+            if count == 0:
+                _check_start(piece, codec)
+            yield piece if codec == "utf-8" else _marked_utf8(decoder.decode(piece))
+        yield _marked_utf8(decoder.decode(b"", final=True))
+    except UnicodeError as error:
+        raise Unreadable(f"the file is not {encoding}: {error}. Correct `encoding`.") from None
+
+
+def _marked_utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _check_start(head: bytes, codec: str) -> None:
+    """Refuses a file that would otherwise be misread, or be faulty on every line."""
+    for signature, cause in _NOT_TEXT.items():
+        if head.startswith(signature):
+            raise Unreadable(cause)
+    if head.startswith(codecs.BOM_UTF8) and codec != "utf-8":
+        raise Unreadable(f"the file is marked as UTF-8, not {codec}. Remove `encoding`.")
+    if codec.startswith(("utf-16", "utf-32")):
+        return
+    if found := _utf16_name(head):
+        raise Unreadable(
+            f"the file is UTF-16, not {codec.upper()}. Save it as UTF-8, or set "
+            f"`encoding: {found}`."
+        )
+
+
+def _utf16_name(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # Without a BOM it can pass for UTF-8, but has a NUL beside every line end and every space.
+    ends = max(head.count(b"\n\0"), head.count(b"\0\n"))
+    if 2 * ends > head.count(b"\n") and head.count(b"\0") > 2 * ends:
+        return "utf-16-be" if head.index(b"\n") % 2 else "utf-16-le"
+    return None
+
+
+def _whole_lines(pieces: Iterator[bytes], limit: int) -> Iterator[bytes]:
+    """Runs of lines, without the last LF. Of an overlong line, only enough to show that it is."""
+    rest, seen_lf, discarding = b"", False, False
+    for piece in pieces:
+        if discarding:
+            _, lf, piece = piece.partition(b"\n")
+            discarding = not lf
+        run, lf, rest = (rest + piece).rpartition(b"\n")
+        if lf:
+            seen_lf = True
+            yield run
+        # A BOM and a CR do not count towards the limit.
+        if len(rest) > limit + 4:
+            if not seen_lf and b"\r" in rest[:limit]:
+                raise Unreadable(_CR_ONLY)
+            yield rest + b"..."
+            rest, seen_lf, discarding = b"", True, True
+    if not seen_lf and b"\r" in rest.rstrip(b"\r"):
+        raise Unreadable(_CR_ONLY)
+    if rest and (seen_lf or rest != codecs.BOM_UTF8):
+        yield rest
+
+
+def _checked(first: int, run: bytes, encoding: str, limit: int) -> Lines:
+    texts = run.split(b"\n")
+    if b"\r" in run:
+        texts = [text.rstrip(b"\r") for text in texts]
+    faults = {}
+    too_long = len(run) > limit and max(map(len, texts)) > limit
+    if too_long or _decoding_fault(run, encoding):
+        for row, text in enumerate(texts):
+            if fault := _length_fault(text, limit) or _decoding_fault(text, encoding):
+                faults[row], texts[row] = fault, b""
+    return Lines(first, texts, faults)
+
+
+def _length_fault(text: bytes, limit: int) -> str | None:
+    if len(text) <= limit:
+        return None
+    return f"the line is longer than {limit:,} bytes. Split it, or raise max_line_bytes."
+
+
+def _decoding_fault(text: bytes, encoding: str) -> str | None:
+    try:
+        text.decode()
+    except UnicodeDecodeError as error:
+        before = text[max(0, error.start - 20) : error.start].decode(errors="ignore")
+        is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
+        byte = f"byte 0x{text[error.start]:02x}" if is_utf8 else "a byte"
+        place = f"after {before!r}" if before else "at the start of the line"
+        return (
+            f"{byte} {place} is not valid {encoding.upper()}. Save the file as UTF-8, or set "
+            "`encoding` to what it is, such as cp1252."
+        )
+    return None

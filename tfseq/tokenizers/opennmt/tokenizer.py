@@ -1,0 +1,76 @@
+"""The OpenNMT Tokenizer's aggressive and conservative modes, inside the graph."""
+
+from collections.abc import Callable
+from typing import Self
+
+import tensorflow as tf
+
+from tfseq.config.tokenizers import OpenNMTConfig
+from tfseq.support.ragged import joined, row_numbers
+from tfseq.tokenizers.characters import previous, unicode_tables
+from tfseq.tokenizers.markers import JOINER
+from tfseq.tokenizers.opennmt.rules import CLOSE, ESCAPES, OPEN, Category, split_each
+from tfseq.tokenizers.vocabulary import read_tokens
+from tfseq.tokenizers.whitespace import LookupTokenizer
+from tfseq.tokenizers.words import by_word, replace_rows, singly
+
+# A shortcut for the commonest words: Latin or Cyrillic letters alone are one token in every mode.
+_ONE_TOKEN = "[A-Za-zÀ-ÖØ-öø-ž]+|[\u0400-\u0481]+"
+
+
+class OpenNMTTokenizer(LookupTokenizer):
+    def __init__(self, tokens: list[str], config: OpenNMTConfig) -> None:
+        super().__init__(tokens, config.model_dump(exclude={"vocabulary"}, exclude_defaults=True))
+        self._config = config
+
+    @classmethod
+    def load(cls, config: OpenNMTConfig) -> Self:
+        return cls(read_tokens(config.vocabulary), config)
+
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return split(texts, self._config)
+
+    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return split(texts, self._config, then=self._look_up)
+
+    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+        tokens = pieces.values
+        joins_left = tf.strings.regex_full_match(tokens, f"(?s){JOINER}.*")
+        joins_right = tf.strings.regex_full_match(tokens, f"(?s).*{JOINER}")
+        tokens = tf.strings.regex_replace(tokens, f"^{JOINER}|{JOINER}$", "")
+        plain = tokens
+        for space, escape in ESCAPES.items():
+            plain = tf.strings.regex_replace(plain, escape, space)
+        tokens = tf.where(
+            tf.strings.regex_full_match(tokens, f".*{OPEN}.+{CLOSE}.*"), tokens, plain
+        )
+        line = row_numbers(pieces)
+        touches = joins_left | previous(joins_right, False) | (line != previous(line, -1))
+        spaced = tf.strings.join([tf.where(touches, "", " "), tokens])
+        return joined(pieces.with_values(spaced))
+
+
+def split(
+    texts: tf.Tensor,
+    config: OpenNMTConfig,
+    then: Callable[[tf.RaggedTensor], tf.RaggedTensor] = lambda tokens: tokens,
+) -> tf.RaggedTensor:
+    """The tokens of each text, or what `then` makes of them; it sees each distinct word once."""
+
+    def split_units(units: tf.Tensor) -> tf.RaggedTensor:
+        needs_rules = ~tf.strings.regex_full_match(units, _ONE_TOKEN)
+        # The reference stops reading at a NUL.
+        others = tf.strings.regex_replace(tf.boolean_mask(units, needs_rules), r"\x00\C*", "")
+        return then(replace_rows(singly(units), needs_rules, split_each(others, config)))
+
+    # A space carries the mark after it, and ends neither a placeholder nor what a NUL hides.
+    return by_word(split_units, texts, bound=rf"(?s)[{_marks()}].*|\C*[{OPEN}\x00]\C*")
+
+
+def _marks() -> str:
+    """The ranges of marks, for a regular expression. RE2's own are of another Unicode version."""
+    kinds = unicode_tables("opennmt")["kinds"]
+    ranges = zip(kinds["starts"], kinds["starts"][1:], kinds["values"], strict=False)
+    return "".join(
+        f"{chr(start)}-{chr(end - 1)}" for start, end, kind in ranges if kind == Category.MARK
+    )

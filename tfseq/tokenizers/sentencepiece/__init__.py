@@ -1,0 +1,1 @@
+"""SentencePiece models: unigram and BPE."""

@@ -1,0 +1,55 @@
+"""TensorFlow Text's general SentencePiece kernel, made linear in time.
+
+It takes quadratic time to merge a run of unknown characters into one piece. So it gets a model
+that spells them in bytes instead, with ids past the vocabulary, and the merging is done here.
+"""
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfseq.support.ragged import joined, row_numbers
+from tfseq.tokenizers.base import Offsets
+from tfseq.tokenizers.characters import previous, running_count
+from tfseq.tokenizers.sentencepiece import model as models
+
+
+class Kernel(tf.Module):
+    def __init__(self, model: models.Model, unk_id: int | None, fingerprint: str) -> None:
+        super().__init__()
+        self._unk_id = unk_id
+        self._vocab_size = len(model.pieces)
+        pieces = [each.piece.encode() for each in model.pieces]
+        self.pieces = tf.constant([*pieces, *(bytes([byte]) for byte in range(256))])
+        # `tf.saved_model.load` would give all kernels of the same name one and the same model.
+        self._ops = tensorflow_text.SentencepieceTokenizer(
+            models.with_byte_fallback(model), name=f"sentencepiece_{fingerprint[:16]}"
+        )
+
+    def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._merge(self._ops.tokenize(texts))[0]
+
+    def tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """An unknown piece keeps its text."""
+        spelled = self._ops.tokenize(texts)
+        ids, splits = self._merge(spelled)
+        parts = tf.gather(self.pieces, spelled.values)
+        parts = tf.RaggedTensor.from_row_splits(parts, splits, validate=False)
+        return ids.with_values(joined(parts))
+
+    def encode_with_byte_offsets(self, texts: tf.Tensor) -> Offsets:
+        spelled, starts, ends = self._ops.tokenize_with_offsets(texts)
+        ids, splits = self._merge(spelled)
+        starts, ends = tf.gather(starts.values, splits[:-1]), tf.gather(ends.values, splits[1:] - 1)
+        return ids, ids.with_values(starts), ids.with_values(ends)
+
+    def decode(self, ids_or_pieces: tf.RaggedTensor) -> tf.Tensor:
+        return self._ops.detokenize(ids_or_pieces)
+
+    def _merge(self, spelled: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """The true ids, and the splits that cut the flat spelled ids into one run for each."""
+        is_unknown, row = spelled.values >= self._vocab_size, row_numbers(spelled)
+        opens = ~(is_unknown & previous(is_unknown, False) & (row == previous(row, -1)))
+        splits = tf.where(tf.concat([opens, [True]], 0))[:, 0]
+        values = tf.gather(tf.where(is_unknown, self._unk_id, spelled.values), splits[:-1])
+        row_splits = tf.gather(running_count(opens), spelled.row_splits)
+        return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False), splits

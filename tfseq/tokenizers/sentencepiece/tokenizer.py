@@ -1,0 +1,138 @@
+"""SentencePiece, by the fastest route that is right for the model."""
+
+import functools
+from typing import Any, Self
+
+import tensorflow as tf
+import tensorflow_text
+from sentencepiece import SentencePieceProcessor
+
+from tfseq.config.tokenizers import SentencePieceConfig
+from tfseq.support.ragged import row_numbers
+from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
+from tfseq.tokenizers.characters import previous, running_count
+from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.sentencepiece import model as models
+from tfseq.tokenizers.sentencepiece.bpe import Merger
+from tfseq.tokenizers.sentencepiece.kernel import Kernel
+from tfseq.tokenizers.words import by_word, replace_rows
+
+_SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """The route depends on the model alone, so a line's ids never depend on its batch."""
+
+    def __init__(self, model: models.Model) -> None:
+        super().__init__()
+        content = model.SerializeToString()
+        reference = SentencePieceProcessor(model_proto=content)
+        self.vocab_size = reference.vocab_size()
+        self._own_pad_id, self.bos_id, self.eos_id, self.unk_id = (
+            id_ if id_ >= 0 else None
+            for id_ in (
+                reference.pad_id(),
+                reference.bos_id(),
+                reference.eos_id(),
+                reference.unk_id(),
+            )
+        )
+        self.fingerprint = fingerprint("sentencepiece", content)
+        self._kernel = Kernel(model, self.unk_id, self.fingerprint)
+        self._goes_by_word = models.keeps_words_apart(model)
+        self._tidies_spaces = models.tidies_spaces(model)
+        self._fast_kernel = _fast_kernel(model, reference) if self._goes_by_word else None
+
+    @classmethod
+    def load(cls, config: SentencePieceConfig) -> Self:
+        model = models.read_model(config.model)
+        if config.vocabulary:
+            models.restrict(model, config.vocabulary, config.vocabulary_threshold)
+        return cls(model)
+
+    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._split(texts, as_pieces=True)
+
+    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._split(texts, as_pieces=False)
+
+    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+        return self._kernel.decode(pieces)
+
+    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return self._kernel.decode(ids)
+
+    def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
+        split = functools.partial(self._split_each, as_pieces=as_pieces)
+        if not self._goes_by_word:
+            return split(self._prepared(texts))
+        # A literal ▁ is dropped at the end of a line, but not at the end of a word within it.
+        bound = None if self._tidies_spaces else rf"\C*{SPACER}"
+        return by_word(split, self._prepared(texts), bound)
+
+    def _prepared(self, texts: tf.Tensor) -> tf.Tensor:
+        return texts if self._tidies_spaces else blank_to_empty(texts)
+
+    def _split_each(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
+        general = self._kernel.tokenize if as_pieces else self._kernel.encode
+        if self._fast_kernel is None:
+            return general(texts)
+        ids = self._fast_kernel.tokenize(texts).with_row_splits_dtype(tf.int64)
+        # A fast kernel has no byte fallback, and does not say what it found unknown.
+        unknowns = tf.gather(running_count(ids.values == self.unk_id), ids.row_splits)
+        again = unknowns[1:] > unknowns[:-1]
+        rows = ids.with_values(tf.gather(self._kernel.pieces, ids.values)) if as_pieces else ids
+        return replace_rows(rows, again, general(tf.boolean_mask(texts, again)))
+
+    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        ids = self._encode(texts)
+        # Only the general kernel has offsets. It may break a tie of scores otherwise than `encode`,
+        # but it cuts the same normalized text, so its pieces serve as a ruler.
+        ruler, ruler_starts, ruler_ends = self._ruler(self._prepared(texts))
+        widths = tf.strings.length(self._kernel.pieces, unit="UTF8_CHAR")
+        marks = tf.cumsum(tf.gather(widths, ruler.values))
+        reach = tf.cumsum(tf.gather(widths, ids.values))
+
+        def in_original(places: tf.Tensor, side: str) -> tf.Tensor:
+            piece = tf.searchsorted(marks, places, side)
+            start, end = tf.gather(ruler_starts, piece), tf.gather(ruler_ends, piece)
+            inside = tf.maximum(end - (tf.gather(marks, piece) - places), start)
+            return tf.where(places == tf.gather(previous(marks, 0), piece), start, inside)
+
+        starts, ends = in_original(previous(reach, 0), "right"), in_original(reach, "left")
+        # Where one character became several pieces, as ½ does, each of them gets that character.
+        is_spacer = tf.gather(self._kernel.pieces == SPACER, ids.values)
+        length = tf.gather(tf.strings.length(texts, unit="UTF8_CHAR"), row_numbers(ids))
+        ends = tf.where(is_spacer, starts, tf.maximum(ends, tf.minimum(starts + 1, length)))
+        return ids, ids.with_values(starts), ids.with_values(ends)
+
+    def _ruler(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
+        """The kernel's ids, with flat offsets in characters, less the spaces before a piece."""
+        ids, byte_starts, byte_ends = self._kernel.encode_with_byte_offsets(texts)
+        characters, bytes_in = tf.strings.unicode_decode_with_offsets(texts, "UTF-8")
+        line_start = tf.cumsum(tf.strings.length(texts), exclusive=True)
+        bytes_in = tf.cast(bytes_in.values, tf.int32) + tf.gather(line_start, row_numbers(bytes_in))
+        line = row_numbers(ids)
+        starts, ends = (
+            tf.searchsorted(
+                bytes_in, tf.cast(offsets.values, tf.int32) + tf.gather(line_start, line)
+            )
+            for offsets in (byte_starts, byte_ends)
+        )
+        is_space = tf.reduce_any(characters.values[:, None] == _SPACES, axis=1)
+        visible = tf.cast(tf.where(tf.concat([~is_space, [True]], 0))[:, 0], tf.int32)
+        trimmed = tf.minimum(tf.gather(visible, tf.searchsorted(visible, starts)), ends)
+        has_spacer = tf.strings.regex_full_match(
+            tf.gather(self._kernel.pieces, ids.values), f"{SPACER}.*"
+        )
+        starts = tf.where(has_spacer, trimmed, starts)
+        before = tf.cast(tf.gather(characters.row_splits, line), tf.int32)
+        return ids, starts - before, ends - before
+
+
+def _fast_kernel(model: models.Model, reference: SentencePieceProcessor) -> Any:
+    """What tokenizes single words faster than the general kernel, if anything does."""
+    if unigram := models.for_fast_kernel(model):
+        return tensorflow_text.FastSentencepieceTokenizer(unigram)
+    ranked = models.ranked_merges(model)
+    return Merger(ranked, reference) if ranked else None

@@ -1,1 +1,0 @@
-"""Overlapping windows over long texts, and the way back from windows to answers."""
