@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python then compiles only the modules that are used, and only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/installed
 	$(BIN)/tfseq demo
@@ -12,6 +12,9 @@ demo: .venv/installed
 # Each process holds TensorFlow, so their number is capped.
 test: .venv/installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -28,3 +31,8 @@ $(BIN)/python:
 .venv/installed-test: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
 	touch $@ .venv/installed
+
+.venv-oldest/installed: setup.cfg requirements-oldest.txt
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --no-compile -r requirements-oldest.txt --editable .
+	touch $@

@@ -1,7 +1,9 @@
 """tfseq as it is installed, away from the checkout."""
 
+import configparser
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +16,16 @@ ROOT = pathlib.Path(__file__).parents[1]
 
 def test_every_public_name_exists():
     assert all(callable(getattr(tfseq, name)) for name in tfseq.__all__)
+
+
+def test_the_oldest_versions_are_the_declared_floors():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "setup.cfg")
+    required = settings["options"]["install_requires"].strip().splitlines()
+    floors = dict(re.match(r"([\w-]+)>=([\d.]+)", each).groups() for each in required)
+    pins = dict(re.findall(r"(.+)==(.+)", (ROOT / "requirements-oldest.txt").read_text()))
+    assert "protobuf" in floors
+    assert [name for name in floors if pins[name] not in (floors[name], f"{floors[name]}.0")] == []
 
 
 def test_the_wheel_is_whole_and_help_does_not_wait_for_tensorflow(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.ragged import joined
 from tfseq.tokenizers.words import replace_rows, singly
 
 
@@ -46,6 +47,31 @@ def substitute(
     )
     new = tf.gather(substitutes, tf.boolean_mask(place, changes))
     return replace_rows(singly(characters), changes, new)
+
+
+def as_strings(rows: tf.RaggedTensor) -> tf.Tensor:
+    """Each row of code points as a string."""
+    if _encodes_noncharacters():
+        return tf.strings.unicode_encode(rows, "UTF-8")
+    codes = [*range(0xFDD0, 0xFDF0), *(2**16 * n - back for n in range(1, 18) for back in (2, 1))]
+    place = tf.minimum(tf.searchsorted(codes, rows.values), len(codes) - 1)
+    is_noncharacter = tf.gather(codes, place) == rows.values
+
+    def one_by_one() -> tf.Tensor:
+        usual = tf.strings.unicode_encode(singly(rows.values), "UTF-8")
+        each = tf.where(is_noncharacter, tf.gather(list(map(chr, codes)), place), usual)
+        return joined(rows.with_values(each), "")
+
+    return tf.cond(
+        tf.reduce_any(is_noncharacter), one_by_one, lambda: tf.strings.unicode_encode(rows, "UTF-8")
+    )
+
+
+@functools.cache
+def _encodes_noncharacters() -> bool:
+    """TensorFlow 2.19 writes U+FFFD in their place, which would change ids."""
+    with tf.init_scope():
+        return tf.strings.unicode_encode([0xFFFF], "UTF-8").numpy().decode() == "\uffff"
 
 
 def previous(values: tf.Tensor, first: Any) -> tf.Tensor:

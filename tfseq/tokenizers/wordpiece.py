@@ -14,6 +14,7 @@ from tfseq.support.ragged import row_numbers
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.characters import (
+    as_strings,
     look_up,
     previous,
     running_count,
@@ -132,7 +133,7 @@ def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:
     )
     words = tf.RaggedTensor.from_row_starts(characters, tf.where(opens)[:, 0], validate=False)
     splits = tf.gather(running_count(opens), tf.searchsorted(source, lines.row_splits))
-    strings = tf.strings.unicode_encode(words, "UTF-8")
+    strings = as_strings(words)
     return _Words(
         tf.RaggedTensor.from_row_splits(strings, splits, validate=False),
         tf.cast(words.row_lengths(), tf.int32),

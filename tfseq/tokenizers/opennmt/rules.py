@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfseq.config.tokenizers import OpenNMTConfig
 from tfseq.tokenizers.characters import (
+    as_strings,
     carry_forward,
     look_up,
     previous,
@@ -129,4 +130,4 @@ def _spell(
     )
     starts = tf.gather(spelled.row_splits, tf.gather(running_count(is_kept), starts))
     rows = tf.RaggedTensor.from_row_starts(spelled.values, starts, validate=False)
-    return tf.strings.unicode_encode(rows, "UTF-8")
+    return as_strings(rows)
