@@ -1,10 +1,11 @@
 """The command line. Each command is a module with `define_flags(flags)` and `run(flags)`.
 
-A command imports TensorFlow inside `run`, so that help and flag errors come at once.
+TensorFlow is imported only after the flags are read, so that help and flag errors come at once.
 """
 
 import importlib
 import logging
+import math
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 
 from absl import flags as absl_flags
 
+from tfseq.cli import startup
 from tfseq.errors import ConfigError, Error, suggest
 from tfseq.support.log import console, logger
 
@@ -31,7 +33,6 @@ _HELP = ("-h", "-help", "--help", "--helpfull", "--helpshort")
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     sys.exit(run(sys.argv[1:]))
 
 
@@ -70,10 +71,35 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     if any(argument in _HELP for argument in arguments):
         print(_usage(name, command.__doc__ or "", flags))
         return 0
-    stray = flags([f"tfseq {name}", *arguments])[1:]
-    if stray:
+    _read_flags(name, arguments, flags)
+    startup.import_tensorflow(name)
+    import tensorflow as tf
+
+    try:
+        return command.run(flags) or 0
+    except BrokenPipeError:
+        raise
+    except (OSError, tf.errors.OpError) as error:
+        # These name the path, or else the operation and the code that made it.
+        raise Error(getattr(error, "message", str(error))) from None
+
+
+def _read_flags(name: str, arguments: Sequence[str], flags: absl_flags.FlagValues) -> None:
+    try:
+        words = flags.read_flags_from_files(arguments)
+        "".join(words).encode()
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
+        found = error.object[max(error.start - 20, 0) : error.end + 20]
+        raise ConfigError(f"Flags and flag files must be UTF-8, but found {found!r}.") from None
+    if stray := flags([f"tfseq {name}", *words])[1:]:
         raise ConfigError(f"Unexpected argument {stray[0]!r}. See `tfseq {name} --help`.")
-    return command.run(flags) or 0
+    for flag in (flags[key] for key in flags):
+        if isinstance(flag.value, float) and math.isnan(flag.value):  # It passes every bound.
+            raise ConfigError(f"--{flag.name} is nan. Give a number.")
+        if flag.present > 1 and not isinstance(flag, absl_flags.MultiFlag):
+            logger.warning(
+                f"--{flag.name} is given {flag.present} times. Only the last counts: {flag.value}"
+            )
 
 
 def _overview() -> str:

@@ -3,8 +3,6 @@
 SIGTERM and Ctrl-C save a checkpoint first.
 """
 
-import os
-
 from absl import flags as absl_flags
 
 from tfseq.cli import common
@@ -27,7 +25,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         flag_values=flags,
     )
     absl_flags.DEFINE_integer(
-        "cpu_devices", None, "Train on this many CPU cores, one replica each.", 1, flag_values=flags
+        "cpu_devices", None, "Train on this many cores, a replica each.", 1, 1024, flag_values=flags
     )
     absl_flags.DEFINE_enum(
         "mixed_precision",
@@ -48,13 +46,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     )
 
 
-def prefer_onednn() -> None:
-    """TensorFlow reads this at import, and leaves the faster kernels off on many CPUs."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
-
 def run(flags: absl_flags.FlagValues) -> int:
-    prefer_onednn()
     from tfseq.report import log_short_form
     from tfseq.training import loop, model_dir, strategies
 

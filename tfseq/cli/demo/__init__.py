@@ -9,7 +9,6 @@ import shlex
 from absl import flags as absl_flags
 
 from tfseq import cli
-from tfseq.cli import train
 from tfseq.cli.demo import starter
 from tfseq.errors import CheckpointError, ConfigError
 from tfseq.support.log import logger
@@ -23,12 +22,11 @@ _MARK = ".tfseq-demo"
 def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("directory", "tfseq-demo", "The folder to fill.", flag_values=flags)
     absl_flags.DEFINE_integer(
-        "updates", None, f"How long to train; {_UPDATES} if unset.", 1, flag_values=flags
+        "updates", None, f"How long to train; {_UPDATES} if unset.", 1, 2**31 - 1, flag_values=flags
     )
 
 
 def run(flags: absl_flags.FlagValues) -> int:
-    train.prefer_onednn()
     _fill(flags.directory, flags.updates or _UPDATES)
     config, model, export, german, english = (
         os.path.join(flags.directory, name)
