@@ -3,16 +3,21 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 
+import pytest
+
 import tfseq
+from tests import support
 from tests.training import runs
 from tfseq.training import checkpoints
 from tfseq.training.loop import Trainer
 
+pytestmark = pytest.mark.slow
 TRAIN = ["-m", "tfseq.train"]
 _DYING = """
 import os, signal
@@ -26,6 +31,17 @@ def dying(*arguments, original={function}):
 
 {function} = dying
 cli.main()
+"""
+_TRYING = """
+import sys, tfseq
+from tfseq.training import loop, strategies
+
+strategy = strategies.make_strategy()
+for config in {configs}:
+    try:
+        loop.Trainer(tfseq.load_config(config), sys.argv[-1], strategy)
+    except tfseq.ConfigError as error:
+        print(error, file=sys.stderr)
 """
 
 
@@ -67,6 +83,26 @@ def test_two_workers_lose_one_restart_and_end_as_one_device(settings, corpus, un
     assert runs.largest_difference(folder, unbroken) < 1e-5
     assert ["on data.eval" in log for log in logs] == [True, False]
     assert len(list((folder / "tensorboard").iterdir())) == 2, "one file for each chief"
+
+
+def test_workers_that_differ_all_stop_before_training(settings, tmp_path):
+    other_model = support.train_sentencepiece(tmp_path / "sp", support.sentences(99), vocab_size=60)
+    same, other_corpus = settings(), runs.write_corpus(tmp_path, seed=1)
+    different = {
+        "training data": settings(data={"train": other_corpus}),
+        "vocabularies": runs.settings(other_model, same["data"]["train"]),
+        "seed, batching or length limits": settings(batching={"max_sentences_per_device": 2}),
+        "model or training settings": settings(model={"width": 32}),
+    }
+    config = runs.write_config(tmp_path / "config.yaml", same)
+    programs = [
+        ["-c", _TRYING.format(configs=configs)] for configs in ([same] * 4, [*different.values()])
+    ]
+    statuses, logs = run_together(programs, config, tmp_path / "model")
+    assert statuses == [0, 0], logs
+    for log in logs:
+        assert re.findall("The workers differ in their (.*): replica 1", log) == list(different)
+    assert not (tmp_path / "model").exists()
 
 
 def test_a_kill_during_a_checkpoint_write_loses_nothing(settings, unbroken, tmp_path):

@@ -38,6 +38,9 @@ class Training(Section):
     # The last share of the run, over which the rate falls linearly to zero.
     cooldown: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
     label_smoothing: Fraction = 0.1
+    adam_beta1: Fraction = 0.9
+    adam_beta2: Fraction = 0.98
+    adam_epsilon: pydantic.PositiveFloat = 1e-8
     weight_decay: pydantic.NonNegativeFloat = 0.0
     clip_norm: pydantic.PositiveFloat | None = 1.0
     log_every: Count = 50

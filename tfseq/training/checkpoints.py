@@ -44,9 +44,20 @@ class State(pydantic.BaseModel):
     data: dict[str, str] = {}
 
 
+def exists(path: str) -> bool:
+    """`gfile.exists` and `isdir` say no when the storage fails, so a run would start anew."""
+    try:
+        tf.io.gfile.stat(path)
+    except tf.errors.NotFoundError:
+        return False
+    except tf.errors.OpError as error:
+        raise _unreachable(path, error) from None
+    return True
+
+
 def complete(model_dir: str) -> list[str]:
     """The folders of the checkpoints, oldest first."""
-    return [each for each in _folders(model_dir) if tf.io.gfile.exists(f"{each}/{_STATE}")]
+    return [each for each in _folders(model_dir) if exists(f"{each}/{_STATE}")]
 
 
 def save(model_dir: str, state: State, variables: Variables, keep: int) -> str:
@@ -114,7 +125,10 @@ def _folders(model_dir: str) -> list[str]:
             "checkpoint. Rename the folder."
         )
     parent = os.path.join(model_dir, "checkpoints")
-    names = tf.io.gfile.listdir(parent) if tf.io.gfile.isdir(parent) else []
+    try:
+        names = tf.io.gfile.listdir(parent) if exists(parent) else []
+    except tf.errors.OpError as error:
+        raise _unreachable(parent, error) from None
     matches = filter(None, (re.fullmatch(r"update-(\d+)", name.rstrip("/")) for name in names))
     return [os.path.join(parent, each[0]) for each in sorted(matches, key=lambda m: int(m[1]))]
 

@@ -13,7 +13,7 @@ import tfseq
 from tfseq.config import Config
 from tfseq.errors import CheckpointError, ConfigError, Error
 from tfseq.support.log import logger
-from tfseq.training import checkpoints, schedule, strategies
+from tfseq.training import checkpoints, lock, schedule, strategies
 from tfseq.training.model_dir import check_same_model, initial_state, save_config
 from tfseq.training.monitor import Monitor
 from tfseq.training.tasks import make_task
@@ -45,15 +45,27 @@ class Trainer:
         self._strategy = strategy = strategy or tf.distribute.get_strategy()
         self._is_chief = strategies.is_chief(strategy)
         self._scales_loss = precision == "float16"
+        self._latest = latest = checkpoints.complete(model_dir)[-1:]
+        saved = checkpoints.read_state(latest[0]) if latest else None
+        refusal = self._open_data(saved)
+        # Before the model: workers cannot even create variables whose shapes differ.
+        self._compare_workers(saved, precision)
         with strategy.scope():
             self.task = make_task(config, "train", precision)
+        self.state = saved or initial_state(self.task)
+        if saved:
+            check_same_model(latest[0], saved, initial_state(self.task))
+        if refusal and not restart_data:
+            raise CheckpointError(
+                f"Cannot resume from {latest[0]}: {refusal} Undo the change, or pass "
+                "--restart_data to keep the weights and read the data from its start."
+            )
+        self.state.data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
         self._eval_input = None
         if config.data.eval:
             self._eval_input = tfseq.make_input_fn(config.unpacked("eval"), "eval")
             self.task.check_eval(self._eval_input)
 
-        latest = checkpoints.complete(model_dir)[-1:]
-        self._choose_start(latest[0] if latest else None, restart_data)
         self._dataset = strategy.distribute_datasets_from_function(self.input_fn)
         with strategy.scope():
             self.updater = Updater(self.task, strategy, self._dataset.element_spec, jit_compile)
@@ -69,11 +81,12 @@ class Trainer:
                 f"{state.seconds / 60:.1f} minutes. To go on, raise --updates or --max_minutes."
             )
             return None
-        self._announce()
-        if self._is_chief:
-            save_config(self._model_dir, self._config)
-        monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
-        with contextlib.closing(monitor), strategies.explaining_failures(self._strategy):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(strategies.explaining_failures(self._strategy))
+            self._claim_folder(stack)
+            self._announce()
+            monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
+            stack.callback(monitor.close)
             with _deferred_signals() as received:
                 interrupted = self._train(monitor, received) or bool(received)
             if not interrupted:
@@ -85,31 +98,57 @@ class Trainer:
         logger.info(f"Stopped after update {state.update:,}. Run the same command to resume.")
         return received[0] if received else signal.SIGTERM
 
-    def _choose_start(self, folder: str | None, restart_data: bool) -> None:
-        """Sets `state` and `input_fn`, from the checkpoint if there is one."""
-        wanted = initial_state(self.task)
-        self.state = checkpoints.read_state(folder) if folder else wanted
-        if folder:
-            check_same_model(folder, self.state, wanted)
+    def _open_data(self, saved: checkpoints.State | None) -> str | None:
+        """Sets `input_fn`. If it could not go on from the checkpoint, returns why."""
         try:
-            self.input_fn = tfseq.make_input_fn(self._config, "train", start=self.state.position)
+            start = saved.position if saved else None
+            self.input_fn = tfseq.make_input_fn(self._config, "train", start=start)
         except CheckpointError as error:
             self.input_fn = tfseq.make_input_fn(self._config, "train")
-            found, saved = self.input_fn.fingerprints, self.state.data
-            changed = [what for key, what in _DATA_CHANGES.items() if found[key] != saved.get(key)]
-            if not restart_data:
-                cause = f"the {' and the '.join(changed)} changed." if changed else error
-                raise CheckpointError(
-                    f"Cannot resume from {folder}: {cause} Undo the change, or pass "
-                    "--restart_data to keep the weights and read the data from its start."
-                ) from None
-        self.state.data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
-        updates = strategies.gather(self._strategy, self.state.update)
+            found, before = self.input_fn.fingerprints, saved.data if saved else {}
+            changed = [what for key, what in _DATA_CHANGES.items() if found[key] != before.get(key)]
+            return f"the {' and the '.join(changed)} changed." if changed else str(error)
+        return None
+
+    def _compare_workers(self, saved: checkpoints.State | None, precision: str) -> None:
+        config, fingerprints = self._config, self.input_fn.fingerprints
+        facts = {
+            "training data": fingerprints["corpus"],
+            "vocabularies": {key: fingerprints[key] for key in fingerprints.keys() - _DATA_CHANGES},
+            "seed, batching or length limits": [
+                fingerprints["plan"],
+                config.batching_for("train").model_dump(mode="json"),
+            ],
+            "model or training settings": [
+                config.model_dump(mode="json", include={"task", "model", "training"}),
+                precision,
+            ],
+        }
+        strategies.require_agreement(self._strategy, facts)
+        updates = strategies.gather(self._strategy, saved.update if saved else 0)
         if len(set(updates)) > 1:
             raise CheckpointError(
                 f"The workers would resume after different updates: {updates}. Give them all "
                 "the same --model_dir, on a file system that they share."
             )
+
+    def _claim_folder(self, stack: contextlib.ExitStack) -> None:
+        """The chief locks it and saves the config. If that fails, every worker stops."""
+        failed = True
+        try:
+            if self._is_chief:
+                lock.hold(self._model_dir, stack)
+                if checkpoints.complete(self._model_dir)[-1:] != self._latest:
+                    raise CheckpointError(
+                        f"Another run has trained in {self._model_dir} since this one began. "
+                        "Start again to go on from its last checkpoint."
+                    )
+                save_config(self._model_dir, self._config)
+            failed = False
+        finally:
+            failures = strategies.gather(self._strategy, int(failed))
+        if any(failures):
+            raise CheckpointError(f"The chief cannot use {self._model_dir}. Its log says why.")
 
     def _announce(self) -> None:
         weights = sum(
@@ -144,7 +183,7 @@ class Trainer:
                 monitor.report_training(state.update, rate)
             if self._is_chief and (last or state.update % training.checkpoint_every == 0):
                 variables, keep = self.updater.variables, training.keep_checkpoints
-                checkpoints.save(self._model_dir, state, variables, keep)
+                self._latest = [checkpoints.save(self._model_dir, state, variables, keep)]
             if last:
                 return bool(outcome.interrupted)
             if training.eval_every and state.update % training.eval_every == 0:

@@ -35,7 +35,7 @@ def save_config(model_dir: str, config: Config) -> None:
 def read_config(model_dir: str, path: str | None = None) -> Config:
     """The config at `path`, or else the one that the model was last trained with."""
     saved = os.path.join(model_dir, _CONFIG)
-    if path is None and not tf.io.gfile.exists(saved):
+    if path is None and not checkpoints.exists(saved):
         raise CheckpointError(
             f"{model_dir} holds no model. Check --model_dir, or train one there with "
             "`tfseq train --config`."

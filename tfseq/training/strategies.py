@@ -2,11 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import ConfigError, Error
+from tfseq.pipeline.position import digest
 
 
 def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.distribute.Strategy:
@@ -36,13 +38,29 @@ def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.dist
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
-    return strategy.cluster_resolver is None or strategy.extended.should_checkpoint
+    if strategy.cluster_resolver is None:
+        return True
+    _require_worker(strategy.cluster_resolver)
+    return strategy.extended.should_checkpoint
 
 
 def gather(strategy: tf.distribute.Strategy, value: int) -> list[int]:
     """Each replica's value. It returns when every worker has called it."""
-    values = strategy.experimental_distribute_values_from_function(lambda _: tf.constant([value]))
+    values = strategy.experimental_distribute_values_from_function(
+        lambda _: tf.constant([value], tf.int64)
+    )
     return strategy.gather(values, axis=0).numpy().tolist()
+
+
+def require_agreement(strategy: tf.distribute.Strategy, facts: Mapping[str, Any]) -> None:
+    """Raises on every worker if any of these, by description, is not the same on all."""
+    for description, fact in facts.items():
+        found = gather(strategy, int(digest(fact)[:15], 16))
+        if odd := [replica for replica, each in enumerate(found) if each != found[0]]:
+            raise ConfigError(
+                f"The workers differ in their {description}: replica {odd[0]} does not have the "
+                "chief's. Give all workers the same files, config and flags."
+            )
 
 
 @contextlib.contextmanager
@@ -69,9 +87,23 @@ def _multi_worker() -> tf.distribute.Strategy:
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
         if not resolver.cluster_spec():
             raise ValueError("it names no cluster")
-        return tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        _require_worker(resolver)
+        # Left to itself, TensorFlow may pass gradients between GPUs over gRPC.
+        ways = tf.distribute.experimental.CommunicationImplementation
+        way = ways.NCCL if tf.config.list_physical_devices("GPU") else ways.AUTO
+        options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+        return tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
     except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"TF_CONFIG is {os.environ.get('TF_CONFIG')!r}: {error}. Set it to JSON such as "
             '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
         ) from None
+
+
+def _require_worker(resolver: Any) -> None:
+    """TensorFlow takes an evaluator for a chief, which would overwrite the real chief's files."""
+    if resolver.task_type not in (None, "chief", "worker"):
+        raise ConfigError(
+            f"TF_CONFIG gives this task the type {resolver.task_type!r}, but only a chief or a "
+            "worker can train. The chief evaluates, so remove this task, or run `tfseq evaluate`."
+        )

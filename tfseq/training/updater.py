@@ -9,7 +9,6 @@ from tfseq.training.model_dir import model_variables
 from tfseq.training.models.ops import Dropout
 from tfseq.training.tasks.base import Batch, Task
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.98, 1e-8
 _SEED, _SCALAR = tf.TensorSpec([2], tf.int32), tf.TensorSpec([], tf.float32)
 
 
@@ -113,8 +112,9 @@ class Updater:
 
     def _adam(self, gradients: list[tf.Tensor], update: tf.Tensor, rate: tf.Tensor) -> None:
         """Every replica has the same gradients, and updates its own copy of each variable."""
-        decay = self._task.config.training.weight_decay
-        powers = {"beta1_power": _BETA_1**update, "beta2_power": _BETA_2**update}
+        training = self._task.config.training
+        decay, beta1, beta2 = training.weight_decay, training.adam_beta1, training.adam_beta2
+        powers = {"beta1_power": beta1**update, "beta2_power": beta2**update}
         for weight, (mean, variance), gradient in zip(
             self._weights, self._moments, gradients, strict=True
         ):
@@ -126,9 +126,9 @@ class Updater:
                 v=variance.handle,
                 grad=gradient,
                 lr=rate,
-                beta1=_BETA_1,
-                beta2=_BETA_2,
-                epsilon=_EPSILON,
+                beta1=beta1,
+                beta2=beta2,
+                epsilon=training.adam_epsilon,
                 **powers,
             )
 

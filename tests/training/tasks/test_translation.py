@@ -79,11 +79,20 @@ def test_a_line_never_holds_a_newline_and_needs_no_bos(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("undo", [None, "@@"])
-def test_scoring_pieces_draws_a_warning(settings, tmp_path, caplog, undo):
+def test_pieces_are_scored_as_words_or_draw_a_warning(settings, tmp_path, caplog, undo):
     vocabulary = support.write_lines(tmp_path / "v", ["<blank>", "<s>", "</s>", "ba@@"])
     target = {"tokenizer": {"type": "whitespace", "vocabulary": vocabulary, "undo": undo}}
-    text = support.write_lines(tmp_path / "text", ["baba", "ba"])
+    text = support.write_lines(tmp_path / "text", ["ba@@ ba ba@@ ba@@ ba ba ba@@ ba"])
     data = {"eval": {"files": {"source": text, "target": text}}}
     config = tfseq.load_config(settings(features={"target": target | {"eos": True}}, data=data))
-    always_saying(make_task(config), 3).evaluate(tfseq.make_input_fn(config, "eval"))
+    task = make_task(config)
+    perfect = "baba bababa ba baba" if undo else support.read_lines(text)[0]
+    task.predict = lambda input_fn: iter([perfect])
+    assert task.evaluate(tfseq.make_input_fn(config, "eval")).metrics["bleu"] == pytest.approx(100)
     assert ("subword pieces, marked with '@@'" in caplog.text) == (undo is None)
+
+
+def test_a_feature_that_the_model_ignores_draws_a_warning(settings, caplog):
+    features = {"weight": {"type": "number"}, "domain": {"type": "label", "names": ["a", "b"]}}
+    make_task(tfseq.load_config(settings(features=features) | {"data": {}}))
+    assert "does not read the feature domain." in caplog.text

@@ -1,7 +1,8 @@
 """The parts of a pre-norm Transformer.
 
 States are matrices `[rows * length, width]`, and only attention sees the rows. Weights are
-float32; each layer computes in the type of its input.
+float32; each layer computes in the type of its input. Integers for each token are int64, since
+TensorFlow keeps int32 tensors on the host, even beside a GPU.
 """
 
 from typing import NamedTuple
@@ -25,15 +26,19 @@ class TokenPlaces(NamedTuple):
 
     @classmethod
     def padded(cls, ids: tf.Tensor, lengths: tf.Tensor) -> "TokenPlaces":
-        segments = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.int32)
-        return cls(segments, tf.broadcast_to(tf.range(tf.shape(ids)[1]), tf.shape(ids)))
+        positions = column_numbers(ids)
+        return cls(tf.cast(positions < tf.cast(lengths, tf.int64)[:, None], tf.int64), positions)
+
+
+def column_numbers(matrix: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(tf.range(tf.shape(matrix, tf.int64)[1]), tf.shape(matrix))
 
 
 def attention_bias(queries: tf.Tensor, keys: tf.Tensor, causal: bool = False) -> tf.Tensor:
     """From segment ids to `[rows, 1, queries, keys]`. It is finite, so no row gives NaN."""
     visible = queries[:, None, :, None] == keys[:, None, None, :]
     if causal:
-        places = tf.range(tf.shape(keys)[1])
+        places = tf.range(tf.shape(keys, tf.int64)[1])
         visible &= places[:, None] >= places
     return tf.where(visible, 0.0, -1e9)
 

@@ -29,7 +29,7 @@ class Dropout:
             return states
         self._calls += 1
         seed, size = self._seed + [0, self._calls], tf.size(states)
-        words = tf.random.stateless_uniform([size // 4 + 1], seed, None, None, tf.int32)
+        words = tf.random.stateless_uniform([size // 4 + 1], seed, None, None, tf.uint32)
         draws = tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size]
         kept = tf.reshape(tf.cast(draws >= self._threshold, states.dtype), tf.shape(states))
         return states * (kept * (256 / (256 - self._threshold)))

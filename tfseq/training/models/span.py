@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tfseq.config.training import Model
 from tfseq.training.models import ops
-from tfseq.training.models.layers import Embedding, Encoder, Layer, Linear
+from tfseq.training.models.layers import Embedding, Encoder, Layer, Linear, column_numbers
 
 
 class SpanModel(Layer):
@@ -23,7 +23,7 @@ class SpanModel(Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The log probabilities `[rows, length]` of start and end, which compare across windows."""
         shape = tf.shape(ids)
-        states = self.embedding(ids, tf.broadcast_to(tf.range(shape[1]), shape))
+        states = self.embedding(ids, column_numbers(ids))
         kinds = tf.reshape(types + 2 * _on_both_sides(ids, types, mask), [-1])
         states += tf.cast(tf.gather(self.kinds.value, kinds), states.dtype)
         logits = self.edges(tf.cast(self.encoder(states, mask, noise), tf.float32))
@@ -37,4 +37,4 @@ class SpanModel(Layer):
 def _on_both_sides(ids: tf.Tensor, types: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Without pretraining, a small model would spend most of its training on learning this."""
     across = (types[:, :, None] != types[:, None, :]) & (mask[:, None, :] > 0)
-    return tf.cast(tf.reduce_any(across & (ids[:, :, None] == ids[:, None, :]), 2), tf.int32)
+    return tf.cast(tf.reduce_any(across & (ids[:, :, None] == ids[:, None, :]), 2), tf.int64)

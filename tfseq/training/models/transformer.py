@@ -112,7 +112,7 @@ class Transformer(Layer):
         self, source: EncodedSource, past: list[Memory], ids: tf.Tensor, position: tf.Tensor
     ) -> tuple[tf.Tensor, list[Memory]]:
         """The log probabilities `[rows * beam, vocabulary]` after `ids` `[rows, beam]`."""
-        source_bias = attention_bias(tf.ones_like(ids), source.segments)
+        source_bias = attention_bias(tf.ones_like(ids, tf.int64), source.segments)
         states, shape, present = self.embedding(ids, position), [tf.size(ids), 1], []
         for block, own, memory in zip(self.decoder, past, source.memories, strict=True):
             states, own = block(states, shape, own, 0.0, memory, source_bias)

@@ -51,7 +51,7 @@ class QuestionAnswering(Task):
         return _loss(batch, self._logits(batch, noise), self.config.training.label_smoothing)
 
     def real_tokens(self, batch: Batch) -> tf.Tensor:
-        return tf.reduce_sum(batch["attention_mask"])
+        return tf.reduce_sum(tf.cast(batch["attention_mask"], tf.int64))
 
     def check_eval(self, input_fn: "tfseq.InputFn") -> None:
         if not self._ids(input_fn):
@@ -107,9 +107,8 @@ class QuestionAnswering(Task):
 
     def _logits(self, batch: Batch, noise: ops.Noise = ops.no_noise) -> Logits:
         shape = tf.shape(batch["input_ids"])
-        start, end = self.model(
-            *(tf.reshape(batch[key], [-1, shape[-1]]) for key in _INPUTS), noise
-        )
+        inputs = (tf.reshape(tf.cast(batch[key], tf.int64), [-1, shape[-1]]) for key in _INPUTS)
+        start, end = self.model(*inputs, noise)
         return tf.reshape(start, shape), tf.reshape(end, shape)
 
     def _logits_and_loss(self, batch: Batch) -> tuple[Logits, tf.Tensor]:

@@ -13,7 +13,7 @@ from tfseq.errors import ConfigError, DataError
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
-from tfseq.tokenizers import Tokenizer, looks_like_pieces
+from tfseq.tokenizers import Tokenizer, looks_like_pieces, markers
 from tfseq.training.models import ops
 from tfseq.training.models.layers import TokenPlaces
 from tfseq.training.models.search import beam_search
@@ -21,6 +21,7 @@ from tfseq.training.models.transformer import EncodedSource, Transformer
 from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
 
 _EXTRA_LENGTH = 10
+_READ = ("source", "target", "weight")
 _TEXT = tf.TensorSpec([None], tf.string, "text")
 _IDS_AND_LENGTHS = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
 
@@ -43,6 +44,8 @@ class Translation(Task):
         self.model = Transformer(
             config.model, source_rows, target.vocab_size, config.seed, precision
         )
+        if unread := [name for name in config.features if name not in _READ]:
+            logger.warning(f"The translation model does not read the feature {', '.join(unread)}.")
         self._translate = tf.function(self._translate_ids, _IDS_AND_LENGTHS, autograph=False)
 
     def loss(self, batch: Batch, noise: ops.Noise) -> Loss:
@@ -58,7 +61,10 @@ class Translation(Task):
 
     def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
         self.check_eval(input_fn)
-        lines, references = list(self.predict(input_fn)), list(input_fn.values("target"))
+        lines, references = (
+            list(self.predict(input_fn)),
+            self._joined(list(input_fn.values("target"))),
+        )
         _warn_about_pieces(lines)
         bleu = sacrebleu.BLEU(tokenize=self.config.decoding.bleu_tokenize, force=True)
         total, count = tf.reduce_sum([self._eval_loss(batch) for batch in input_fn()], 0)
@@ -92,6 +98,17 @@ class Translation(Task):
 
         return {name: function_for(name) for name in ("source", "target")}
 
+    def _joined(self, references: list[str]) -> list[str]:
+        """With `undo` the output is whole words, so references in pieces must become words too."""
+        marker = getattr(self.config.features["target"].tokenizer, "undo", None)
+        if not marker:
+            return references
+        joined = markers.join(tf.strings.split(references), marker).numpy()
+        return [
+            words.decode() if marker in line else line
+            for line, words in zip(references, joined, strict=True)
+        ]
+
     def _tokenizer(self, name: str) -> Tokenizer:
         tokenizer = self.encoders[name].tokenizer
         assert tokenizer is not None, "the config allows a task only text features"
@@ -109,9 +126,9 @@ class Translation(Task):
         self, ids: tf.Tensor, layout: TokenPlaces, noise: ops.Noise = ops.no_noise
     ) -> EncodedSource:
         # An empty row attends to its first pad, or it would average over its batch's width.
-        first = tf.one_hot(0, tf.shape(ids)[1], dtype=tf.int32)
+        first = tf.one_hot(0, tf.shape(ids)[1], dtype=tf.int64)
         layout = layout._replace(segments=tf.maximum(layout.segments, first))
-        return self.model.encode(ids, layout, noise)
+        return self.model.encode(tf.cast(ids, tf.int64), layout, noise)
 
     @functools.cached_property
     def _eval_loss(self) -> Callable[[Batch], tf.Tensor]:
@@ -122,7 +139,7 @@ class Translation(Task):
 
     def _loss(self, batch: Batch, noise: ops.Noise, smoothing: float) -> Loss:
         source = self._encode(batch["source_ids"], _layout(batch, "source"), noise)
-        labels, layout = batch["target_ids"], _layout(batch, "target")
+        labels, layout = tf.cast(batch["target_ids"], tf.int64), _layout(batch, "target")
         # A BOS in the data is what the decoder starts from anyway: it is neither seen nor scored.
         bos = int(self.config.features["target"].bos)
         positions = layout.positions - bos
@@ -166,7 +183,8 @@ class Translation(Task):
 
 def _layout(batch: Batch, name: str) -> TokenPlaces:
     if f"{name}_segment_ids" in batch:
-        return TokenPlaces(batch[f"{name}_segment_ids"], batch[f"{name}_positions"])
+        keys = f"{name}_segment_ids", f"{name}_positions"
+        return TokenPlaces(*(tf.cast(batch[key], tf.int64) for key in keys))
     return TokenPlaces.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
 
 
@@ -180,5 +198,5 @@ def _warn_about_pieces(lines: list[str]) -> None:
     if marker := looks_like_pieces(lines):
         logger.warning(
             f"The text to be scored holds subword pieces, marked with {marker!r}, which inflates "
-            f"BLEU. Use raw references, and `undo: '{marker}'` in a whitespace tokenizer."
+            f"BLEU. Add `undo: '{marker}'` to the target's whitespace tokenizer."
         )
