@@ -71,7 +71,7 @@ def test_a_saved_config_keeps_its_ids_sizes_and_schedule(convert):
     for step in (1, 4000, 9000):
         expected = 512**-0.5 * min(step**-0.5, step * 4000**-1.5)
         assert schedule.learning_rate(config.training, step - 1, 0) == pytest.approx(expected, 1e-5)
-    assert "Not carried over: - patience: 10 - no_shuffle: true Check" in report
+    assert "Not carried over: - patience: 10 (training does not stop early) - no_shuffle" in report
     assert "batch_size: 80" in report.split("Not carried over")[0]
 
 
@@ -93,3 +93,17 @@ def test_bad_input_gives_a_message(convert, argument, message):
     pathlib.Path("other.json").write_text('{"a": 3}')
     pathlib.Path("broken.json").write_text("{")
     assert message in convert(argument)[1]
+
+
+def test_defaults_that_are_not_ours_are_carried_or_reported(convert):
+    config, report = convert("--nematus_flags=--save_freq 0 --finish_after 900")
+    assert (config.decoding.length_penalty, config.training.adam_beta2) == (0, 0.999)
+    assert config.training.checkpoint_every == 900
+    left = report.split("Not carried over")[1]
+    for expected in ("translation_maxlen: 200", "'cross-entropy'", "output layer of its own"):
+        assert expected in left
+
+    flags = "--normalization_alpha --adam_beta2 0.9 --tie_decoder_embeddings"
+    config, report = convert(f"--nematus_flags={flags}", "--overwrite")
+    assert (config.decoding.length_penalty, config.training.adam_beta2) == (1, 0.9)
+    assert "output layer" not in report

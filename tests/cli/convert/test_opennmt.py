@@ -74,7 +74,7 @@ def test_the_usual_config_converts_gives_the_same_ids_and_trains(convert, capsys
     assert config.batching_for("infer").max_sentences == 12
     assert (config.batching.max_tokens, config.batching.max_tokens_per_device) == (27_648, 3072)
     assert "train.effective_batch_size: 25000" in report
-    assert report.split("Not carried over: ")[1].split(" Check:")[0].count("- ") == 1
+    assert report.split("Not carried over: ")[1].split(" Check:")[0].count("- ") == 3
     assert "Not carried over: - model_dir: 'run'" in report
 
     for side, encoder in load_encoders(config, "train").items():
@@ -124,6 +124,10 @@ def test_a_batch_per_replica_becomes_an_update_and_a_cap(convert, train, flags, 
             },
             lambda step: 1e-3 * min(step / 40, (40 / step) ** 0.5),
         ),
+        (
+            {"learning_rate": 1, "decay_params": {"scale": 5, "model_dim": 9, "warmup_steps": 40}},
+            lambda step: 5 / 3 * min(step**-0.5, step * 40**-1.5),
+        ),
         ({"optimizer": "Adam", "learning_rate": 2e-4, "decay_type": None}, lambda step: 2e-4),
     ],
 )
@@ -132,6 +136,18 @@ def test_the_learning_rate_follows_the_same_curve(convert, params, rate):
     for step in (1, 39, 8000, 100_000):
         found = schedule.learning_rate(config.training, step - 1, 0)
         assert found == pytest.approx(rate(step), rel=1e-5)
+
+
+def test_defaults_that_are_not_ours_are_carried_or_reported(convert):
+    config, report = convert(saved())
+    assert (config.training.adam_beta2, config.training.adam_epsilon) == (0.998, 1e-7)
+    left = report.split("Not carried over")[1]
+    for expected in ("decoding_length: 250", "last_checkpoints: 8", "output layer of its own"):
+        assert expected in left
+
+    params, train = {"optimizer_params": {"beta_1": 0.8}}, {"average_last_checkpoints": 20}
+    training = convert(saved(params=params, train=train), "--overwrite")[0].training
+    assert (training.adam_beta1, training.adam_beta2, training.keep_checkpoints) == (0.8, 0.999, 20)
 
 
 def test_another_optimizers_rate_is_not_given_to_adam(convert):

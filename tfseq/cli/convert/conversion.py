@@ -43,6 +43,12 @@ class Conversion:
         for theirs, (ours, kind) in table.items():
             self.set(ours, self.settings.take(theirs, kind))
 
+    def note_tied_output(self) -> None:
+        self.notes.append(
+            "The original has an output layer of its own. Here the target embedding is the output "
+            "layer too, so the model has fewer weights."
+        )
+
     def find(self, path: str) -> str:
         """Where one of their paths leads from here."""
         if "://" in path:

@@ -8,10 +8,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from tfseq.cli.convert.conversion import Conversion
-from tfseq.cli.convert.settings import Settings, read_settings
+from tfseq.cli.convert.nematus_dictionaries import vocabulary
+from tfseq.cli.convert.settings import Settings
 from tfseq.errors import ConfigError
 from tfseq.support.settings import Count, Natural
 
@@ -36,6 +35,10 @@ _DEFAULTS = {
     "transformer_enc_depth": 6,
     "transformer_ffn_hidden_size": 2048,
     "transformer_num_heads": 8,
+    "transformer_dec_depth": 6,
+    "transformer_dropout_residual": 0.1,
+    "transformer_dropout_relu": 0.1,
+    "transformer_dropout_attn": 0.1,
     "learning_schedule": "constant",
     "learning_rate": 0.0001,
     "warmup_steps": 8000,
@@ -45,6 +48,13 @@ _DEFAULTS = {
     "save_freq": 30_000,
     "disp_freq": 1000,
     "beam_size": 12,
+    "normalization_alpha": 0.0,
+    "translation_maxlen": 200,
+    "patience": 10,
+    "loss_function": "cross-entropy",
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
+    "adam_epsilon": 1e-8,
 }
 _TRANSFORMER = {
     "transformer_enc_depth": ("model.layers", Count),
@@ -57,6 +67,8 @@ _RENAMED = {
     "finish_after": ("training.updates", Count),
     "label_smoothing": ("training.label_smoothing", float),
     "beam_size": ("decoding.beam_size", Count),
+    "normalization_alpha": ("decoding.length_penalty", float),
+    **{key: (f"training.{key}", float) for key in ("adam_beta1", "adam_beta2", "adam_epsilon")},
 }
 _REASONS = {
     "maxibatch_size": "a whole pool is sorted; see batching.pool_size",
@@ -64,11 +76,13 @@ _REASONS = {
     "valid_batch_size": "beside valid_token_batch_size it only sized the sort window",
     "model_type": "the reference model is a Transformer; set `model`",
     "loss_function": "the loss is always a mean over the update's tokens",
+    "translation_maxlen": "see decoding.max_length_ratio; the target's max_length limits it too",
+    "patience": "training does not stop early",
+    "transformer_dec_depth": "the decoder has as many layers as the encoder",
+    "transformer_dropout": "model.dropout acts on the embeddings and each sublayer's output",
     "max_epochs": "set training.updates; `tfseq check` tells how many an epoch has",
     "saveto": "pass --model_dir to `tfseq train`; checkpoints are not converted",
 }
-# Nematus's own entries, in new and old dictionaries. Our unknown id comes after the last.
-_SPECIALS = {"<EOS>": "</s>", "eos": "</s>", "<GO>": "<s>", "<UNK>": "<blank>", "UNK": "<blank>"}
 _CONTINUATION_OR_COMMENT = re.compile(r"\\\r?\n|(?<!\S)#.*")
 _LIST_FLAGS = ("datasets", "valid_datasets", "dictionaries", "source_vocab_sizes", "n_words_src")
 
@@ -132,43 +146,11 @@ def _features(conversion: Conversion) -> None:
     limits = [sizes[0] if isinstance(sizes, list) and sizes else sizes]
     limits.append(settings.take("target_vocab_size", int))
     for place, side in enumerate(("source", "target")):
-        vocabulary = _vocabulary(conversion, side, paths[place] if paths else None, limits[place])
-        conversion.set(
-            f"features.{side}.tokenizer", {"type": "whitespace", "vocabulary": vocabulary}
-        )
+        listed = vocabulary(conversion, side, paths[place] if paths else None, limits[place])
+        conversion.set(f"features.{side}.tokenizer", {"type": "whitespace", "vocabulary": listed})
         conversion.set(f"features.{side}.eos", True)
         # Nematus applies maxlen before it adds EOS.
         conversion.set(f"features.{side}.max_length", (settings.take("maxlen", Count) or 100) + 1)
-
-
-def _vocabulary(conversion: Conversion, side: str, path: str | None, limit: int | None) -> str:
-    if not (path and path.lower().endswith(".json") and tf.io.gfile.exists(conversion.find(path))):
-        problem = f"{path} is not a JSON file that exists" if path else "No dictionary was given"
-        conversion.notes.append(f"{problem}. Build {side}.vocab with `tfseq vocab`.")
-        return f"{side}.vocab"
-    ids = read_settings(conversion.find(path))
-    token_of = {id_: token for token, id_ in ids.items() if type(id_) is int}
-    if sorted(token_of) != list(range(len(ids))) or _SPECIALS.get(token_of.get(0, "")) != "</s>":
-        raise ConfigError(f"{path} must give each token an id of its own, from EOS at 0 upward.")
-    own = 3 if token_of.get(1) == "<GO>" else 2
-    lines = []
-    for id_ in range(min(len(ids), limit) if limit and limit > 0 else len(ids)):
-        token = token_of[id_]
-        if id_ < own:
-            token = _SPECIALS.get(token, token)
-        elif token in _SPECIALS.values() or token.split() != [token] or not _is_text(token):
-            token = f"<unused{id_}>"  # It cannot be a line of our list, but must keep its id.
-        lines.append(f"{token}\n")
-    conversion.notes.append(
-        "The dictionaries became lists of tokens beside this config. Words and EOS keep their "
-        "ids; padding takes UNK's, and UNK comes after the last. To score whole words, set the "
-        "target tokenizer's `undo`, such as '@@'."
-    )
-    return conversion.add_file(f"{side}.vocab", "".join(lines))
-
-
-def _is_text(token: str) -> bool:
-    return not any("\ud800" <= each <= "\udfff" for each in token)
 
 
 def _files(conversion: Conversion, prefix: str) -> dict[str, str] | None:
@@ -193,6 +175,7 @@ def _data(conversion: Conversion) -> None:
         conversion.set(
             "training.eval_every", conversion.settings.take("valid_freq", Natural) or None
         )
+        conversion.settings.leave("patience")
         conversion.notes.append("Evaluation cuts pairs over max_length, where Nematus drops them.")
 
 
@@ -237,16 +220,26 @@ def _model(conversion: Conversion) -> None:
         conversion.carry(_TRANSFORMER)
         if settings.peek("transformer_dec_depth") == settings.peek("transformer_enc_depth"):
             settings.take("transformer_dec_depth", Count)
+        settings.leave(
+            "transformer_dec_depth", "transformer_dropout_relu", "transformer_dropout_attn"
+        )
     else:
         conversion.notes.append("The model is tfseq's default Transformer, not Nematus's RNN.")
+    if not settings.take("tie_decoder_embeddings", bool):
+        conversion.note_tied_output()
 
 
 def _training(conversion: Conversion) -> None:
     settings = conversion.settings
     conversion.carry(_RENAMED)
+    settings.leave("translation_maxlen", "loss_function")
+    if settings.peek("loss_function") == "per-token-cross-entropy":
+        settings.take("loss_function", str)
+    training = conversion.config["training"]
     for theirs, ours in (("save_freq", "checkpoint_every"), ("disp_freq", "log_every")):
-        conversion.set(f"training.{ours}", settings.take(theirs, Natural) or None)
-    training = conversion.config.setdefault("training", {})
+        # 0 means never, and so only after the last update.
+        training[ours] = settings.take(theirs, Natural) or training.get("updates", 2**31 - 1)
+    conversion.notes.append("Nematus keeps every checkpoint. See training.keep_checkpoints.")
     training["clip_norm"] = settings.take("clip_c", float) or None
     schedule = settings.peek("learning_schedule")
     if schedule == "constant":

@@ -8,6 +8,7 @@ import pydantic
 
 from tfseq.cli.convert.conversion import Conversion
 from tfseq.cli.convert.opennmt_tokenization import tokenizer
+from tfseq.cli.convert.opennmt_training import model, training
 from tfseq.cli.convert.settings import Settings
 from tfseq.corpus import read_lines
 from tfseq.errors import ConfigError
@@ -19,6 +20,8 @@ _OLDER_NAMES = {
     "data.target_words_vocabulary": "data.target_vocabulary",
     "train.train_steps": "train.max_step",
     "eval.external_evaluators": "eval.scorers",
+    "params.optimizer_params.beta1": "params.optimizer_params.beta_1",
+    "params.optimizer_params.beta2": "params.optimizer_params.beta_2",
 }
 _DEFAULTS = {
     "train.batch_type": "examples",
@@ -30,6 +33,7 @@ _DEFAULTS = {
     "params.beam_width": 1,
     "params.length_penalty": 0,
     "params.label_smoothing": 0,
+    "params.maximum_decoding_length": 250,
 }
 _AUTO_CONFIG = {
     "train.batch_size": 3072,
@@ -38,29 +42,14 @@ _AUTO_CONFIG = {
     "train.maximum_features_length": 100,
     "train.maximum_labels_length": 100,
     "train.max_step": 500_000,
+    "train.average_last_checkpoints": 8,
     "params.beam_width": 4,
     "params.label_smoothing": 0.1,
     "params.optimizer": "LazyAdam",
+    "params.optimizer_params.beta_2": 0.998,
     "params.learning_rate": 2.0,
     "params.decay_type": "NoamDecay",
     "params.decay_params.warmup_steps": 8000,
-}
-_BASE = {"layers": 6, "width": 512, "feed_forward": 2048, "heads": 8}
-_MODELS = {
-    "Transformer": _BASE,
-    "TransformerBase": _BASE,
-    "TransformerBig": {"layers": 6, "width": 1024, "feed_forward": 4096, "heads": 16},
-    "TransformerTiny": {"layers": 2, "width": 64, "feed_forward": 64, "heads": 2},
-}
-_RENAMED = {
-    "train.max_step": ("training.updates", Count),
-    "train.save_summary_steps": ("training.log_every", Count),
-    "train.save_checkpoints_steps": ("training.checkpoint_every", Count),
-    "train.keep_checkpoint_max": ("training.keep_checkpoints", Count),
-    "params.label_smoothing": ("training.label_smoothing", float),
-    "params.dropout": ("model.dropout", float),
-    "params.beam_width": ("decoding.beam_size", Count),
-    "params.length_penalty": ("decoding.length_penalty", float),
 }
 _REASONS = {
     "model_dir": "pass --model_dir to `tfseq train`; checkpoints are not converted",
@@ -70,8 +59,8 @@ _REASONS = {
     "train.single_pass": "set training.updates; `tfseq check` tells how many an epoch has",
     "train.average_last_checkpoints": "pass --average to evaluate, predict or export",
     "eval.scorers": "evaluation reports the loss and sacreBLEU",
-    "params.optimizer": "the reference model trains with Adam, on its own settings",
-    "params.maximum_decoding_length": "see decoding.max_length_ratio",
+    "params.optimizer": "the reference model trains with Adam",
+    "params.maximum_decoding_length": "see decoding.max_length_ratio, and the target's max_length",
 }
 _Paths = str | list[str]
 
@@ -98,7 +87,7 @@ def from_opennmt(
         folders = [model_dir, *folders]  # OpenNMT-tf looks there too.
     conversion = Conversion(settings, output, folders)
     conversion.reasons |= _REASONS
-    for step in (_features, _training_data, _other_data, _batching, _model, _training):
+    for step in (_features, _training_data, _other_data, _batching, model, training):
         step(conversion)
     return conversion
 
@@ -207,47 +196,3 @@ def _batching(conversion: Conversion) -> None:
         if unit == "tokens" and update > size and feature.get("max_length", update) > size:
             feature["max_length"] = size
             conversion.notes.append(f"max_length is {size}, since a row must fit on a device.")
-
-
-def _model(conversion: Conversion) -> None:
-    name = conversion.settings.peek("--model_type")
-    conversion.reasons["--model_type"] = f"sizes are known for {', '.join(_MODELS)}; set `model`"
-    if name in _MODELS:
-        conversion.set("model", dict(_MODELS[conversion.settings.take("--model_type", str)]))
-
-
-def _training(conversion: Conversion) -> None:
-    settings = conversion.settings
-    if settings.peek("train.max_step") in (None, -1):
-        conversion.notes.append("There is no train.max_step. Set training.updates.")
-        settings.add({"train.max_step": None})
-    conversion.carry(_RENAMED)
-    if conversion.config.get("decoding", {}).get("length_penalty"):
-        conversion.notes.append(
-            "decoding.length_penalty is a power of the length n; OpenNMT-tf's, of (5 + n) / 6."
-        )
-    conversion.set("training", conversion.config.get("training", {}) | _schedule(conversion))
-
-
-def _schedule(conversion: Conversion) -> dict[str, Any]:
-    settings = conversion.settings
-    decay = settings.peek("params.decay_type")
-    is_adam = settings.peek("params.optimizer") in ("Adam", "LazyAdam", "AdamW")
-    if not (is_adam and decay in (None, "NoamDecay", "InvSqrtDecay")):
-        conversion.notes.append("The learning rate and its schedule are tfseq's defaults.")
-        return {}
-    settings.take("params.optimizer", str)
-    rate = settings.take("params.learning_rate", pydantic.PositiveFloat)
-    warmup = decay and settings.take("params.decay_params.warmup_steps", Count)
-    if rate is None or (decay and not warmup):
-        raise ConfigError("params needs learning_rate and, for a decay, decay_params.warmup_steps.")
-    if settings.take("params.decay_type", str) == "NoamDecay":
-        width = conversion.config.get("model", _BASE).get("width", _BASE["width"])
-        settings.defaults["params.decay_params.model_dim"] = width
-        rate /= math.sqrt((settings.take("params.decay_params.model_dim", Count) or width) * warmup)
-    return {
-        "learning_rate": float(f"{rate:.6g}"),
-        "schedule": "inverse_sqrt" if decay else "constant",
-        "warmup_updates": warmup or 0,
-        "clip_norm": settings.take("params.optimizer_params.global_clipnorm", float),
-    }

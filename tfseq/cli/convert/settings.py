@@ -46,7 +46,7 @@ class Settings:
 
     def __init__(self, given: Mapping[str, Any], older_names: Mapping[str, str]) -> None:
         self._older_names = older_names
-        self._given: dict[str, Any] = {}
+        self.given: dict[str, Any] = {}
         self._taken: set[str] = set()
         self.defaults: dict[str, Any] = {}
         self.assumed: dict[str, Any] = {}
@@ -54,13 +54,17 @@ class Settings:
 
     def add(self, given: Mapping[str, Any], prefix: str = "") -> None:
         for key, value in _leaves(given, prefix):
-            self._given[self._older_names.get(key, key)] = value
+            self.given[self._older_names.get(key, key)] = value
 
     def take(self, key: str, kind: Any) -> Any:
         """The value as this type: the one given, else the toolkit's default, else None."""
-        if key not in self._given and self.defaults.get(key) is not None:
+        if key not in self.given and self.defaults.get(key) is not None:
             self.assumed[key] = self.defaults[key]
         self._taken.add(key)
+        return self.checked(key, kind)
+
+    def checked(self, key: str, kind: Any) -> Any:
+        """As `take`, without counting it as carried over."""
         value = self.peek(key)
         try:
             return None if value is None else pydantic.TypeAdapter(kind).validate_python(value)
@@ -68,17 +72,21 @@ class Settings:
             problem = error.errors()[0]["msg"]
             raise ConfigError(f"{key}: found {reprlib.repr(value)}. {problem}.") from None
 
+    def leave(self, *keys: str) -> None:
+        """Counts these as left over even if they are not given: their defaults are not ours."""
+        self.given |= {key: self.peek(key) for key in keys}
+
     def peek(self, key: str) -> Any:
         """The value, without counting it as carried over."""
-        return self._given.get(key, self.defaults.get(key))
+        return self.given.get(key, self.defaults.get(key))
 
     def is_given(self, key: str) -> bool:
-        return self._given.get(key) is not None
+        return self.given.get(key) is not None
 
     def left(self, prefix: str = "") -> dict[str, Any]:
         return {
             key: value
-            for key, value in self._given.items()
+            for key, value in self.given.items()
             if key.startswith(prefix) and key not in self._taken and value is not None
         }
 
