@@ -4,17 +4,22 @@ BIN := .venv/bin
 # Python then compiles only the modules that are used, and only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-slow test-oldest lint
 
 demo: .venv/installed
 	$(BIN)/tfseq demo
 
 # Each process holds TensorFlow, so their number is capped.
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-test
+	$(BIN)/$(PYTEST) -m slow
 
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv-oldest/bin/$(PYTEST) -m "not slow"
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

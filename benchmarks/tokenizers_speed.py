@@ -17,8 +17,8 @@ import tensorflow as tf
 import tokenizers
 
 import tfseq
-from tfseq.corpus import read_lines
-from tfseq.tokenizers.building import build_vocabularies
+from tfseq.pipeline.vocabularies import build_vocabularies
+from tfseq.support.lines import read_lines
 
 ROUNDS = 3
 RULES = {

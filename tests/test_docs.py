@@ -15,10 +15,11 @@ import pytest
 from tfseq import cli
 from tfseq.cli.demo import starter
 from tfseq.config import Batching, Config, Corpus, Feature, training
+from tfseq.rows.qa.settings import Answers
 from tfseq.rows.windows import settings as windows
 
 ROOT = pathlib.Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(
     r"^(?:<!-- file: (\S+) -->\n)?```(\w+)\n((?:# (\S+\.ya?ml)\n)?.*?)^```", re.M | re.S
 )
@@ -42,6 +43,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @with_each_page
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
@@ -70,7 +72,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_config_key_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    sections = [Config, Feature, Batching, Corpus, windows.Windows, windows.Answers]
+    sections = [Config, Feature, Batching, Corpus, windows.Windows, Answers]
     sections += [training.Model, training.Training, training.Decoding]
     keys = {key for section in sections for key in section.model_fields}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`:.]", text)} == set()

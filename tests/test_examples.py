@@ -12,6 +12,8 @@ import pytest
 import tfseq
 from tests import support
 
+pytestmark = pytest.mark.slow
+
 ROOT = pathlib.Path(__file__).parents[1]
 
 

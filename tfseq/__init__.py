@@ -3,7 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tfseq.errors import CheckpointError, ConfigError, DataError, Error, VocabularyError
+from tfseq.errors import (
+    CheckpointError,
+    ConfigError,
+    DataError,
+    Error,
+    PluginError,
+    VocabularyError,
+)
 
 if TYPE_CHECKING:
     from tfseq.adapters.dense import padded_batch as padded_batch
@@ -13,6 +20,9 @@ if TYPE_CHECKING:
     from tfseq.adapters.sliding import sliding_windows as sliding_windows
     from tfseq.config import Config as Config
     from tfseq.config import load_config as load_config
+    from tfseq.corpus.formats.base import Format as Format
+    from tfseq.corpus.records import Malformed as Malformed
+    from tfseq.corpus.source import CorpusFile as CorpusFile
     from tfseq.pipeline.input_fn import InputFn as InputFn
     from tfseq.pipeline.input_fn import make_input_fn as make_input_fn
     from tfseq.pipeline.own_dataset import batches as batches
@@ -20,13 +30,22 @@ if TYPE_CHECKING:
     from tfseq.rows.qa.answers import best_answers as best_answers
     from tfseq.tokenizers import Tokenizer as Tokenizer
     from tfseq.tokenizers import load_tokenizer as load_tokenizer
+    from tfseq.transforms.base import Columns as Columns
+    from tfseq.transforms.base import Transform as Transform
+    from tfseq.transforms.random import Random as Random
 
 # Imported on first use, so that `tfseq --help` does not wait for TensorFlow.
 _MODULE_OF = {
     "Answer": "rows.qa.answers",
+    "Columns": "transforms.base",
     "Config": "config",
+    "CorpusFile": "corpus.source",
+    "Format": "corpus.formats.base",
     "InputFn": "pipeline.input_fn",
+    "Malformed": "corpus.records",
+    "Random": "transforms.random",
     "Tokenizer": "tokenizers",
+    "Transform": "transforms.base",
     "batches": "pipeline.own_dataset",
     "best_answers": "rows.qa.answers",
     "check_ids": "adapters.id_guard",
@@ -39,7 +58,7 @@ _MODULE_OF = {
     "sliding_windows": "adapters.sliding",
 }
 
-__all__ = ["CheckpointError", "ConfigError", "DataError", "Error", "VocabularyError"]
+__all__ = ["CheckpointError", "ConfigError", "DataError", "Error", "PluginError", "VocabularyError"]
 __all__ += list(_MODULE_OF)
 
 

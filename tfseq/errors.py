@@ -12,6 +12,10 @@ class ConfigError(Error):
     """A setting or an argument is unknown, out of range or at odds with another."""
 
 
+class PluginError(ConfigError):
+    """A plug-in cannot be imported, fails, or breaks its protocol. The message names it."""
+
+
 class DataError(Error):
     """A corpus cannot be read, or holds what the config does not allow."""
 

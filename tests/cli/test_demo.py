@@ -19,6 +19,8 @@ from tfseq import cli
 from tfseq.cli.demo import starter
 from tfseq.training import checkpoints, model_dir
 
+pytestmark = pytest.mark.slow
+
 LINES = [
     "Heute hat die kleine Maus hinter dem Turm zwei Bücher gefunden.",
     "",

@@ -23,7 +23,7 @@ def make_config(tmp_path, monkeypatch):
 def store_of(make_config):
     def open_(corpus, features=("source", "target"), mode="train", **options):
         config = make_config(corpus, features, mode, **options)
-        return open_store(config, config.split(mode).corpora[0])
+        return open_store(config.sources(mode)[0], config.cache_dir)
 
     return open_
 

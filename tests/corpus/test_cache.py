@@ -24,18 +24,18 @@ import sys
 from tfseq.config import parse_config
 from tfseq.corpus import open_store, readers
 
-def stalling(source, read=readers.READERS[None]):
+def stalling(source, read=readers.read_raw):
     def chunks():
         yield from read(source).chunks
         print("stalled", flush=True)
         sys.stdin.read()
     return read(source)._replace(chunks=chunks())
 
-readers.READERS[None] = stalling
+readers.read_raw = stalling
 text = {"tokenizer": {"type": "whitespace", "vocabulary": "unused.txt"}}
 data = {"train": {"files": {"text": "a"}}}
 config = parse_config({"cache_dir": "cache", "features": {"text": text}, "data": data})
-open_store(config, config.data.train.corpora[0])
+open_store(config.sources("train")[0], config.cache_dir)
 """
 
 
@@ -48,8 +48,8 @@ def open_lines(store_of):
 @pytest.fixture
 def builds(monkeypatch):
     """A list that grows whenever line files are read."""
-    calls, read = [], readers.READERS[None]
-    monkeypatch.setitem(readers.READERS, None, lambda source: calls.append(1) or read(source))
+    calls, read = [], readers.read_raw
+    monkeypatch.setattr(readers, "read_raw", lambda source: calls.append(1) or read(source))
     return calls
 
 
@@ -98,14 +98,14 @@ def test_a_remote_corpus_is_read_and_its_edits_are_noticed(open_lines):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(open_lines, monkeypatch):
-    def read_then_edit(source, read=readers.READERS[None]):
+    def read_then_edit(source, read=readers.read_raw):
         columns, chunks = read(source)
         chunks = iter(list(chunks))
         support.write_lines("a", ["new"])
         return readers.Reading(columns, chunks)
 
     with monkeypatch.context() as patch, pytest.raises(DataError, match="changed while"):
-        patch.setitem(readers.READERS, None, read_then_edit)
+        patch.setattr(readers, "read_raw", read_then_edit)
         open_lines()
     assert texts(open_lines()) == ["new"]
 
@@ -157,6 +157,7 @@ def test_a_cache_dir_that_is_a_file_gives_a_message(open_lines):
         open_lines(cache_dir="a")
 
 
+@pytest.mark.slow
 def test_a_process_waits_for_another_and_takes_over_when_that_is_killed(open_lines, builds):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

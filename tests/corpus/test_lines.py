@@ -5,9 +5,8 @@ import random
 
 import pytest
 
-from tfseq.corpus import read_lines
 from tfseq.errors import DataError
-from tfseq.support.lines import scan_lines
+from tfseq.support.lines import read_lines, scan_lines
 
 LINES = ["Größe", "", "a\rb", "x\x85y\u2028z\x0b\x0c\x1c", "  ", "nul\0", "\ufeffend 😀"]
 TEXT = "\n".join(LINES) + "\n"

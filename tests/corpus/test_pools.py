@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfseq.config import Split
 from tfseq.corpus.pools import Pools, epoch_quotas
 
 
@@ -58,6 +57,4 @@ def test_a_pool_holds_sorted_domains_in_their_true_shares():
     ],
 )
 def test_quotas_follow_weights_or_temperature(weights, temperature, expected):
-    corpora = [{"path": "a.tsv", "weight": weight} for weight in weights]
-    split = Split.model_validate({"corpora": corpora, "temperature": temperature})
-    assert epoch_quotas(split, [900, 100]) == expected
+    assert epoch_quotas([900, 100], weights, temperature) == expected

@@ -174,7 +174,9 @@ def test_a_bad_line_drops_the_whole_pair_and_shifts_nothing(make_config, store_o
     expected = ["" if number in (1500, 2500) else str(number) for number in range(3000)]
     assert [(a.strip(), b) for a, b in examples(store)] == [(each, each) for each in expected]
     assert "en:2501: target: byte 0xff" in str(store.locate(2500))
-    texts = read_texts(make_config({"files": files, "on_error": "skip"}), "train", ["target"])
+    texts = read_texts(
+        make_config({"files": files, "on_error": "skip"}).sources("train"), ["target"]
+    )
     assert sum(texts, []) == list(filter(None, expected))
     with pytest.raises(DataError, match="en:2501: target: .*on_error: skip"):
         store_of({"files": files, "max_line_bytes": 2**22})
@@ -245,7 +247,12 @@ def test_a_weight_may_be_absent_but_not_in_part(store_of, write):
 
 def test_texts_stream_from_every_corpus_of_a_split(make_config, write):
     config = make_config([{"path": write("a.tsv", "a\tb\n")}, {"path": write("b.tsv", "c\td\n")}])
-    assert sum(read_texts(config, "train", ["source", "target"]), []) == ["a", "b", "c", "d"]
+    assert sum(read_texts(config.sources("train"), ["source", "target"]), []) == [
+        "a",
+        "b",
+        "c",
+        "d",
+    ]
     assert not os.path.exists("cache")
 
 

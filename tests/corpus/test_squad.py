@@ -21,7 +21,7 @@ def store(tmp_path, content, name="data.json", mode="train", features=None, **co
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
     config = questions.config(tmp_path, [], features=features)
     config = tfseq.load_config({**config, "data": {mode: {"path": tmp_path / name, **corpus}}})
-    return open_store(config, config.split(mode).corpora[0])
+    return open_store(config.sources(mode)[0], config.cache_dir)
 
 
 def columns(store, *names):

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tests import support
 from tfseq.corpus import readers, reorder, reordered_store
-from tfseq.corpus.records import Column, Fault, Reading, chunked
+from tfseq.corpus.records import Column, Malformed, Reading, chunked
 from tfseq.errors import DataError
 
 FEATURES = {
@@ -140,10 +140,10 @@ def test_the_fingerprint_is_the_one_that_checkpoints_hold(store_of, write):
 def test_a_reader_may_store_columns_that_are_no_features(store_of, write, monkeypatch):
     def read(source):
         columns = [*source.columns(["text"]), Column("answers", "text", 1), Column("at", "int64")]
-        rows = [(1, ["a", ["ä", ""], 2**40]), (4, Fault("bad.")), (9, ["b", [], 3])]
+        rows = [(1, ["a", ["ä", ""], 2**40]), (4, Malformed("bad.")), (9, ["b", [], 3])]
         return Reading(columns, chunked(0, [column.name for column in columns], rows))
 
-    monkeypatch.setitem(readers.READERS, "jsonl", read)
+    monkeypatch.setattr(readers, "read_raw", read)
     store = store_of({"path": write("a.jsonl", ""), "on_error": "skip"}, ["text"])
     assert store.features == ("text",)
     assert list(store.values("answers")) == [["ä", ""], [], []]

@@ -62,7 +62,7 @@ def test_the_wrong_elements_are_refused(text, element, message):
     [
         ([], "a", "keeps none of the first 9"),
         ([1] * 6, "a", "Example 0 takes up 6 tokens"),
-        ([10], "a", r"holds \[10\], but its ids go from 0 to 9"),
+        ([10], "a", "holds 10, but its ids go from 0 to 9"),
         ([1], "c", 'names lacks .*"c'),
     ],
 )

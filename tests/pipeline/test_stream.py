@@ -1,10 +1,13 @@
 import subprocess
 import sys
 
+import pytest
 import tensorflow as tf
 
 import tfseq
 from tests import support
+
+pytestmark = pytest.mark.slow
 
 service = tf.data.experimental.service
 WORKER = """

@@ -150,7 +150,7 @@ def test_a_misplaced_answer_in_a_users_dataset_is_named(tmp_path, start):
     wrong = {**RECORDS[-3], "id": "q-wrong", "answers": {"text": ["ke"], "answer_start": [start]}}
     config = tfseq.load_config(questions.config(tmp_path, []))
     with pytest.raises(tf.errors.InvalidArgumentError, match="q-wrong"):
-        question_columns(next(iter(as_dataset([wrong]))), config, "train")
+        question_columns(next(iter(as_dataset([wrong]))), config.features, "train")
 
 
 def test_training_on_a_users_dataset_needs_answers(tmp_path):

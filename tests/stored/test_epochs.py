@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.stored import epochs
+from tfseq.support import order, randomness
 
 PINNED = json.loads(epochs.DIGESTS.read_text())
 
@@ -29,3 +30,23 @@ def test_every_case_is_pinned(cases):
 @pytest.mark.parametrize("name", PINNED)
 def test_a_released_position_leads_to_the_released_batches(name, cases):
     assert is_as_released(name, cases)
+
+
+@pytest.mark.parametrize(
+    ("name", "constant", "value"),
+    [
+        ("default_pool", "POOL_EXAMPLES", 2**16 + 1),
+        ("many_bytes", "POOL_BYTES", 2**26),
+        ("windows", "ROWS_DRAW", 3),
+        ("split", "ROTATION_DRAW", 2),
+    ],
+)
+def test_the_digests_notice_a_changed_constant(name, constant, value, cases, monkeypatch):
+    monkeypatch.setattr(order, constant, value)
+    assert not is_as_released(name, cases)
+
+
+def test_the_digests_notice_another_derivation_of_seeds(cases, monkeypatch):
+    mixed = randomness.mixed
+    monkeypatch.setattr(randomness, "mixed", lambda *vectors: mixed(*vectors[::-1]))
+    assert not is_as_released("split", cases)

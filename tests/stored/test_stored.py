@@ -38,6 +38,7 @@ def test_a_checkpoint_still_resumes_whole(tmp_path):
     assert next(iter(run.input_fn()))["position"][:3].numpy().tolist() == [0, 0, 3]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_goes_on_to_the_weights_that_the_release_reached(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "run")
     arguments = [f"--config={folder / 'config.yaml'}", f"--model_dir={folder}", "--updates=30"]

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests import support
-from tfseq.tokenizers.building import build_vocabularies
+from tfseq.pipeline.vocabularies import build_vocabularies
 
 # Characters on which some rule of some tokenizer turns.
 _AWKWARD = (

@@ -123,6 +123,7 @@ sys.stdin.read()
 """
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_ids_without_the_source_files(all_kinds, tmp_path):
     """From a moved SavedModel in both loaders, and as a worker of the tf.data service."""
     source = pathlib.Path(all_kinds["unigram"]["model"]).parent

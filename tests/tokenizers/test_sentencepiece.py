@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfseq
 from tests import support
-from tfseq.tokenizers.building import build_vocabularies
+from tfseq.pipeline.vocabularies import build_vocabularies
 
 VARIANTS = {
     "unigram": {},

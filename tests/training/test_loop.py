@@ -15,6 +15,8 @@ from tests.training import runs
 from tfseq.training import checkpoints, model_dir, strategies
 from tfseq.training.loop import Trainer
 
+pytestmark = pytest.mark.slow
+
 
 def trainer(config, folder, strategy=None, **options):
     return Trainer(tfseq.load_config(config), str(folder), strategy, **options)

@@ -4,9 +4,12 @@ import pathlib
 import re
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.training import runs
+
+pytestmark = pytest.mark.slow
 
 PAGE = pathlib.Path(__file__).parents[2] / "docs" / "distributed.md"
 

@@ -18,6 +18,7 @@ from tfseq.training import checkpoints
 from tfseq.training.loop import Trainer
 
 pytestmark = pytest.mark.slow
+
 TRAIN = ["-m", "tfseq.train"]
 _DYING = """
 import os, signal

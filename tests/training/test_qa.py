@@ -11,6 +11,8 @@ from tfseq.training import model_dir
 from tfseq.training.models import ops
 from tfseq.training.tasks import make_task
 
+pytestmark = pytest.mark.slow
+
 RECORDS = questions.synthetic(24, longest=20, answer_words=2)
 TEXTS = {side: [each[side] for each in RECORDS] for side in ("question", "context")}
 MODEL = {"layers": 1, "width": 32, "feed_forward": 64, "heads": 2, "dropout": 0}

@@ -7,10 +7,7 @@ import tensorflow as tf
 
 from tfseq.adapters.keys import Batch, require_keys
 from tfseq.errors import ConfigError
-
-_BOOKKEEPING = ("index", "weight", "position", "ends_update", "piece", "piece_count")
-_OF_WINDOWS = ("window", "window_count", "window_mask", "update_windows")
-_SUFFIXES = ("ids", "length", "update_tokens", "counts", "segment_ids", "positions")
+from tfseq.rows.keys import BOOKKEEPING, OF_WINDOWS, keys_of
 
 
 def for_keras(
@@ -43,7 +40,7 @@ def for_keras(
     offered = [
         key
         for key in [*spec, *([f"{target}_inputs"] if is_sequence else [])]
-        if key not in (*outputs, *_BOOKKEEPING) and not key.endswith("_update_tokens")
+        if key not in (*outputs, *BOOKKEEPING) and not key.endswith("_update_tokens")
     ]
     require_keys(inputs or (), [*offered, *spec], "inputs")
 
@@ -62,8 +59,10 @@ def for_keras(
 
 def _default_target(spec: Mapping[str, Any]) -> str | list[str]:
     sequences = [key.removesuffix("_length") for key in spec if key.endswith("_length")]
-    derived = {f"{name}_{suffix}" for name in sequences for suffix in _SUFFIXES}
-    others = [key for key in spec if key not in (*_BOOKKEEPING, *_OF_WINDOWS, *derived)]
+    derived = {key for name in sequences for key in keys_of(name)}
+    others = [key for key in spec if key not in (*BOOKKEEPING, *OF_WINDOWS, *derived)]
+    # A field with a value for each token, such as a transform adds, is no label.
+    others = [key for key in others if spec[key].shape == spec["weight"].shape]
     if "target" in sequences or "target" in spec:
         return "target"
     if "label" in spec:

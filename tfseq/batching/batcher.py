@@ -10,11 +10,12 @@ from tfseq.batching.fitting import shape_lengths
 from tfseq.batching.packing import Packer
 from tfseq.batching.padding import pad, with_filler
 from tfseq.batching.plan import Planner
+from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
-from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
-from tfseq.rows.base import Field, RowMaker, Rows, sorted_by
-from tfseq.support.ragged import row_numbers
+from tfseq.rows import keys
+from tfseq.rows.base import Rows, RowShapes
+from tfseq.support.ragged import Field, row_numbers, sorted_by
 from tfseq.support.randomness import permutation
 
 
@@ -30,29 +31,23 @@ class Schedule(NamedTuple):
 
 
 class Batcher:
-    """Batches the rows of a `RowMaker`. `sample` is what buckets and shapes are fitted to."""
+    """Batches rows of the given shapes. `sample` is what buckets and fixed shapes are fitted to."""
 
-    def __init__(self, config: Config, mode: Mode, maker: RowMaker, sample: Rows | None) -> None:
-        self._batching = batching = config.batching_for(mode)
-        self._seed = config.seed if mode == "train" else 0
-        self._paddings = maker.paddings
+    def __init__(
+        self, batching: Batching, shapes: RowShapes, training: bool, seed: int, sample: Rows | None
+    ) -> None:
+        self._batching, self._seed = batching, seed if training else 0
+        self._paddings, largest = shapes.paddings, shapes.largest_size
         self._packer = self._shapes = None
         if batching.method == "packed":
-            self._packer = Packer(
-                {
-                    name: feature.pad_to or feature.max_length or 0
-                    for name, feature in config.features.items()
-                    if f"{name}_ids" in maker.paddings
-                }
-            )
-            self._paddings = self._packer.paddings(maker.paddings)
+            self._packer = Packer(shapes.widths)
+            self._paddings = self._packer.paddings(shapes.paddings)
         if batching.fixed_shapes and self._packer:
             self._shapes = FixedShapes([self._packer.size])
-        elif batching.fixed_shapes and maker.largest_size:
+        elif batching.fixed_shapes and largest:
             sizes = None if sample is None else sample.sizes.numpy()
-            lengths = shape_lengths(sizes, maker.largest_size, batching.fixed_shapes)
-            self._shapes = FixedShapes(lengths)
-        self._planner = Planner(batching, mode == "train", maker.largest_size, sample, self._shapes)
+            self._shapes = FixedShapes(shape_lengths(sizes, largest, batching.fixed_shapes))
+        self._planner = Planner(batching, training, largest, sample, self._shapes)
 
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
@@ -78,7 +73,9 @@ class Batcher:
                 self._batching.max_tokens_per_device, self._batching.max_sentences_per_device
             )
             allowed = cap.rows(tf.gather(rows.sizes, updates.values))
-        summed = {f"{name}_update_tokens": lengths for name, lengths in rows.lengths.items()}
+        summed = {
+            keys.keys_of(name).update_tokens: lengths for name, lengths in rows.lengths.items()
+        }
         tokens = {
             key: tf.math.unsorted_segment_sum(
                 tf.gather(counts, updates.values), update, updates.nrows()
@@ -90,7 +87,7 @@ class Batcher:
 
     def batches(self, schedule: Schedule, worker: Worker) -> tf.data.Dataset:
         splits = schedule.batches.rows.row_splits
-        index = schedule.fields["index"]
+        index = schedule.fields[keys.INDEX]
         filler = tf.size(index.row_splits) - 2 if self._packer else tf.size(index) - 1
 
         def batch(number: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -106,8 +103,8 @@ class Batcher:
             return {
                 **pad(schedule.fields, rows, self._paddings, length),
                 **{key: tokens[update] for key, tokens in schedule.tokens.items()},
-                "ends_update": schedule.batches.ends_update[number],
-                "position": schedule.position[update],
+                keys.ENDS_UPDATE: schedule.batches.ends_update[number],
+                keys.POSITION: schedule.position[update],
             }
 
         batches = tf.data.Dataset.range(tf.size(schedule.batches.update, tf.int64)).map(batch)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfseq.batching.budget import Budget
-
-_LARGEST_GROUP = 16
+from tfseq.support import order
 
 
 class Buckets:
@@ -70,6 +69,8 @@ def _grouping(rows: int, budget: Budget) -> tuple[int, int]:
 
     A token budget may give up a hundredth of its rows for it; a count of sentences is met exactly.
     """
-    slack = 0 if rows == budget.sentences or budget.multiple > 1 else rows // 100
-    size = max(each for each in range(1, _LARGEST_GROUP + 1) if rows % each <= slack)
+    slack = (
+        0 if rows == budget.sentences or budget.multiple > 1 else rows // order.ROWS_PER_SPARED_ROW
+    )
+    size = max(each for each in range(1, order.LARGEST_GROUP + 1) if rows % each <= slack)
     return size, rows // size

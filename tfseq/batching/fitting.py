@@ -4,24 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_MOST_CANDIDATES = 400
-_MOST_BUCKETS = 64
-# Buckets are added until rounding up to their longest length wastes no more than this.
-_ACCEPTED_WASTE = 0.015
-_LADDER_RATIO = 1.06
-_LONGEST_LADDER = 2**20
+from tfseq.support import order
 
 
 def bucket_lengths(sample: np.ndarray | None, largest: int | None) -> list[int]:
     """The longest length of each bucket: close together where the sample is dense."""
     lengths = [1]
-    ratio = _LADDER_RATIO
+    ratio = order.LADDER_RATIO
     if sample is not None and sample.size:
         for lengths, waste in _best_roundings(sample, np.unique(sample)):  # noqa: B007
-            if waste <= _ACCEPTED_WASTE * sample.sum() or len(lengths) == _MOST_BUCKETS:
+            if waste <= order.ACCEPTED_WASTE * sample.sum() or len(lengths) == order.MOST_BUCKETS:
                 break
-        ratio = 1.25
-    top = largest or _LONGEST_LADDER
+        ratio = order.TAIL_RATIO
+    top = largest or order.LONGEST_LADDER
     while lengths[-1] < top:
         lengths.append(min(top, int(lengths[-1] * ratio) + 1))
     return lengths
@@ -29,9 +24,12 @@ def bucket_lengths(sample: np.ndarray | None, largest: int | None) -> list[int]:
 
 def shape_lengths(sample: np.ndarray | None, largest: int, count: int) -> list[int]:
     """At most `count` lengths that pad the sample least: multiples of 8, and `largest`."""
+    multiple = order.LENGTH_MULTIPLE
     if sample is None or not sample.size:
-        sample = np.geomspace(min(8, largest), largest, 1000).astype(np.int64)
-    candidates = np.unique(np.minimum(np.append(-(-sample // 8) * 8, largest), largest))
+        sample = np.geomspace(min(multiple, largest), largest, 1000).astype(np.int64)
+    candidates = np.unique(
+        np.minimum(np.append(-(-sample // multiple) * multiple, largest), largest)
+    )
     roundings = _best_roundings(sample, candidates)
     return [lengths for (lengths, _), _ in zip(roundings, range(count), strict=False)][-1]
 
@@ -41,7 +39,7 @@ def _best_roundings(sample: np.ndarray, candidates: np.ndarray) -> Iterator[tupl
 
     Dynamic programming in integers, so that every machine finds the same lengths.
     """
-    step = -(-len(candidates) // _MOST_CANDIDATES)
+    step = -(-len(candidates) // order.MOST_CANDIDATE_LENGTHS)
     candidates = candidates[::-step][::-1].astype(np.int64)
     covered = np.searchsorted(np.sort(sample), candidates, side="right")
     impossible = np.iinfo(np.int64).max // 4

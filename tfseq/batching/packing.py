@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.rows.base import Padding, Rows, sorted_by, take, where
-from tfseq.support.ragged import row_numbers
+from tfseq.rows import keys
+from tfseq.rows.base import Padding, Rows
+from tfseq.support.ragged import row_numbers, sorted_by, take, where
 
 
 class Packer:
@@ -17,9 +18,12 @@ class Packer:
 
     def paddings(self, of_examples: Mapping[str, Padding]) -> dict[str, Padding]:
         paddings = dict(of_examples)
+        for key, padding in of_examples.items():
+            if padding.sequence:
+                paddings[key] = Padding(padding.value, (self._widths[padding.sequence],))
         for name, width in self._widths.items():
-            paddings[f"{name}_ids"] = Padding(of_examples[f"{name}_ids"].value, (width,))
-            paddings[f"{name}_segment_ids"] = paddings[f"{name}_positions"] = Padding(0, (width,))
+            own = keys.keys_of(name)
+            paddings[own.segment_ids] = paddings[own.positions] = Padding(0, (width,))
         return paddings
 
     def __call__(self, examples: Rows, order: tf.Tensor) -> Rows:
@@ -33,9 +37,11 @@ class Packer:
 
         fields = take(examples.fields, order)
         for name in self._widths:
-            ids, length = fields[f"{name}_ids"], fields[f"{name}_length"]
-            fields[f"{name}_segment_ids"] = ids.with_values(tf.gather(segment, row_numbers(ids)))
-            fields[f"{name}_positions"] = tf.ragged.range(length)
+            own = keys.keys_of(name)
+            fields[own.positions] = places = tf.ragged.range(
+                tf.gather(examples.lengths[name], order)
+            )
+            fields[own.segment_ids] = places.with_values(tf.gather(segment, row_numbers(places)))
         packed = {}
         for key, field in fields.items():
             rows = tf.RaggedTensor.from_row_splits(field, splits, validate=False)
@@ -44,7 +50,11 @@ class Packer:
             name: tf.math.unsorted_segment_sum(length, row, count)
             for name, length in examples.lengths.items()
         }
-        return Rows(packed, totals, tf.fill([count], self.size))
+        summed = {
+            key: tf.math.unsorted_segment_sum(counts, row, count)
+            for key, counts in examples.totals.items()
+        }
+        return Rows(packed, totals, tf.fill([count], self.size), summed)
 
 
 def _assign(lengths: tf.Tensor, widths: list[int], order: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

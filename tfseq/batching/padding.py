@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.rows.base import Field, Padding
+from tfseq.rows import keys
+from tfseq.rows.base import Padding
+from tfseq.support.ragged import Field
 
 
 def with_filler(fields: Mapping[str, Field], paddings: Mapping[str, Padding]) -> dict[str, Field]:
@@ -32,9 +34,8 @@ def pad(
 
 
 def _value(key: str, field: Field, paddings: Mapping[str, Padding]) -> tf.Tensor:
-    if key in paddings:
-        return tf.constant(paddings[key].value, field.dtype)
-    return tf.constant(-1, field.dtype) if key == "index" else tf.zeros([], field.dtype)
+    value = -1 if key == keys.INDEX else paddings.get(key, Padding()).value
+    return tf.zeros([], field.dtype) if value is None else tf.constant(value, field.dtype)
 
 
 def _append_filler(field: Field, value: tf.Tensor) -> Field:

@@ -9,15 +9,12 @@ import tensorflow as tf
 from tfseq.batching.buckets import Buckets
 from tfseq.batching.budget import Budget, fill_batches
 from tfseq.batching.fitting import bucket_lengths
-from tfseq.batching.settings import ROW_MULTIPLE
+from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
-from tfseq.config import Batching
-from tfseq.rows.base import Rows, sorted_by, where
-from tfseq.support.ragged import row_numbers
+from tfseq.rows.base import Rows
+from tfseq.support import order as constants
+from tfseq.support.ragged import row_numbers, sorted_by, where
 from tfseq.support.randomness import Key, permutation
-
-# Each use of randomness in a pool has a key of its own.
-_ROWS, _BINS, _UPDATES = range(3)
 
 
 def sort_keys(rows: Rows, sort_by: str | None) -> tf.Tensor:
@@ -43,7 +40,7 @@ class Planner:
         self._is_curriculum = training and batching.order != "shuffled"
         self._training = training
         self._budget = Budget(
-            batching.max_tokens, batching.max_sentences, ROW_MULTIPLE if shapes else 1
+            batching.max_tokens, batching.max_sentences, constants.ROW_MULTIPLE if shapes else 1
         )
         self.buckets = None
         if batching.method == "buckets":
@@ -55,7 +52,9 @@ class Planner:
     def __call__(self, rows: Rows, key: Key) -> tf.RaggedTensor:
         """The row numbers of each update, with the updates in the order of training."""
         count = tf.size(rows.sizes)
-        order = permutation((*key, _ROWS), count) if self._training else tf.range(count)
+        order = (
+            permutation((*key, constants.ROWS_DRAW), count) if self._training else tf.range(count)
+        )
         keys = sort_keys(rows, self._batching.sort_by)
         allowed = self._budget.rows(rows.sizes)
         if self.buckets:
@@ -67,7 +66,7 @@ class Planner:
                 order = self._shuffled_in_bins(order, key)
             updates = fill_batches(order, tf.gather(allowed, order))
         if self._order == "shuffled":
-            return tf.gather(updates, permutation((*key, _UPDATES), updates.nrows()))
+            return tf.gather(updates, permutation((*key, constants.UPDATES_DRAW), updates.nrows()))
         return updates
 
     def _sorted(self, order: tf.Tensor, keys: tf.Tensor, rows: Rows) -> tf.Tensor:
@@ -81,7 +80,7 @@ class Planner:
 
     def _shuffled_in_bins(self, order: tf.Tensor, key: Key) -> tf.Tensor:
         size = (self._batching.bin_batches or 1) * (self._batching.max_sentences or 1)
-        places = permutation((*key, _BINS), tf.size(order))
+        places = permutation((*key, constants.BINS_DRAW), tf.size(order))
         return tf.gather(order, sorted_by(places, places // min(size, 2**30)))
 
     def _bucketed(

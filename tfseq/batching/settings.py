@@ -5,11 +5,10 @@ from typing import Any, Literal, Self
 
 import pydantic
 
-from tfseq.support.settings import Count, Section
+from tfseq.support.order import ROW_MULTIPLE
+from tfseq.support.settings import BadSetting, Count, Section
 
 DEFAULT_MAX_TOKENS = 4096
-# With fixed shapes, every batch has a multiple of this many rows.
-ROW_MULTIPLE = 8
 DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
 
 
@@ -46,14 +45,22 @@ class Batching(Section):
             )
         if self.boundaries is not None:
             if self.method != "buckets":
-                raise ValueError(f"boundaries needs method: buckets, but found {self.method}.")
+                raise BadSetting(
+                    ["boundaries"], f"boundaries needs method: buckets, but found {self.method}."
+                )
             if any(low >= high for low, high in itertools.pairwise(self.boundaries)):
-                raise ValueError(f"boundaries is {list(self.boundaries)}. It must increase.")
+                raise BadSetting(
+                    ["boundaries"], f"boundaries is {list(self.boundaries)}. It must increase."
+                )
         if self.bin_batches:
             if self.method != "sorted" or not self.max_sentences:
-                raise ValueError("bin_batches needs method: sorted and max_sentences.")
+                raise BadSetting(
+                    ["bin_batches"], "bin_batches needs method: sorted and max_sentences."
+                )
             if self.order != "shuffled":
-                raise ValueError(f"bin_batches would undo order: {self.order}. Remove either.")
+                raise BadSetting(
+                    ["bin_batches"], f"bin_batches would undo order: {self.order}. Remove either."
+                )
         return self
 
     @pydantic.model_validator(mode="after")
@@ -61,8 +68,25 @@ class Batching(Section):
         changed = self.model_dump(exclude_defaults=True)
         for key in ("max_sentences", "max_sentences_per_device", "order", "sort_by"):
             if self.method == "packed" and key in changed:
-                raise ValueError(
+                raise BadSetting(
+                    [key],
                     f"{key} does not apply to method: packed, whose rows hold many examples of "
-                    "all lengths. Remove it; size updates with max_tokens."
+                    "all lengths. Remove it; size updates with max_tokens.",
                 )
         return self
+
+    def unpacked(self) -> Self:
+        """Decoding extends a row, so it needs one for each example."""
+        return self.model_copy(update={"method": "sorted"}) if self.method == "packed" else self
+
+    def check_rows_fit(self, length: int, owner: str) -> None:
+        """Refuses a budget or a cap that cannot hold the smallest batch of rows of this length."""
+        rows = ROW_MULTIPLE if self.fixed_shapes else 1
+        for key in ("max_tokens", *DEVICE_CAPS):
+            found, needed = getattr(self, key), rows * length if "tokens" in key else rows
+            if found and found < needed:
+                raise BadSetting(
+                    ["batching", key],
+                    f"{owner} needs room for {rows} x {length} tokens, but batching.{key} is "
+                    f"{found}. Raise it to {needed}, or shorten the rows.",
+                )

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from absl import flags as absl_flags
 
-from tfseq.cli import startup
+from tfseq.cli import common, startup
 from tfseq.errors import ConfigError, Error, suggest
 from tfseq.support.log import console, logger
 
@@ -68,6 +68,7 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     command = importlib.import_module(f"tfseq.cli.{name}")
     flags = absl_flags.FlagValues()
     command.define_flags(flags)
+    common.define_set(flags)
     if any(argument in _HELP for argument in arguments):
         print(_usage(name, command.__doc__ or "", flags))
         return 0
@@ -76,7 +77,8 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     import tensorflow as tf
 
     try:
-        return command.run(flags) or 0
+        with common.importing_from_here():
+            return command.run(flags) or 0
     except BrokenPipeError:
         raise
     except (OSError, tf.errors.OpError) as error:

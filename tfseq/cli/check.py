@@ -46,7 +46,7 @@ def run(flags: absl_flags.FlagValues) -> int:
     from tfseq.config import parse_config
     from tfseq.support.writing import replacing
 
-    config = parse_config(flags.config)
+    config = parse_config(flags.config, common.overrides(flags))
     with contextlib.ExitStack() as stack:
         # Opened first, so that a bad path shows before the long work.
         page, data = (

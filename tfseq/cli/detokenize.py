@@ -26,7 +26,7 @@ def run(flags: absl_flags.FlagValues) -> None:
                 _check_ids(text, tokenizer.vocab_size, f"{flags.input or '<stdin>'}:{number}")
             plain = tokenizer.decode(tf.strings.to_number(rows, tf.int32))
         else:
-            for space, escape in ESCAPES.items() if settings.type == "sentencepiece" else ():
+            for space, escape in ESCAPES.items() if settings.pieces_hold_spaces else ():
                 rows = tf.strings.regex_replace(rows, escape, space)
             plain = tokenizer.detokenize(rows)
         # Byte fallback can spell a line break, which would put the output out of line.

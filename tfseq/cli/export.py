@@ -2,7 +2,7 @@
 
 from absl import flags as absl_flags
 
-from tfseq.cli import trained
+from tfseq.cli import common, trained
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -27,7 +27,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise ConfigError("Give --model_dir, or --config with --preprocessing_only.")
     export.check_destination(flags.output)
     if flags.preprocessing_only:
-        config = model_dir.read_config(flags.model_dir or "", flags.config)
+        config = model_dir.read_config(flags.model_dir or "", flags.config, common.overrides(flags))
         export.export_preprocessing(tasks.make_task(config), flags.output)
     else:
         export.export_model(trained.load_task(flags), flags.output)

@@ -12,7 +12,7 @@ from tfseq.errors import ConfigError, suggest
 from tfseq.support.progress import progress
 
 if TYPE_CHECKING:
-    from tfseq.config import TokenizerConfig
+    from tfseq.tokenizers import TokenizerSettings
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -32,11 +32,10 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("ids", False, "Ids instead of pieces.", flag_values=flags)
 
 
-def tokenizer_settings(flags: absl_flags.FlagValues) -> "TokenizerConfig":
+def tokenizer_settings(flags: absl_flags.FlagValues) -> "TokenizerSettings":
     from tfseq.config import parse_config
 
-    features = parse_config(flags.config).features
-    settings = {name: each.tokenizer for name, each in features.items() if each.tokenizer}
+    settings = parse_config(flags.config, common.overrides(flags)).tokenizers
     if not settings:
         raise ConfigError(f"{flags.config} has no text feature, and so no tokenizer.")
     if flags.feature is None:
@@ -55,8 +54,8 @@ def convert(
     flags: absl_flags.FlagValues, function: Callable[[list[str], int], list[bytes]]
 ) -> None:
     """Writes what `function` makes of each chunk of lines and its first line's number."""
-    from tfseq.config.data import known_encoding
-    from tfseq.corpus import read_lines
+    from tfseq.corpus.source import known_encoding
+    from tfseq.support.lines import read_lines
     from tfseq.support.writing import replacing
 
     try:

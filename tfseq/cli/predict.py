@@ -31,7 +31,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     task = trained.load_task(flags)
     with contextlib.ExitStack() as stack:
         corpus = None
-        if flags.input or not task.config.data.infer:
+        if flags.input or not task.config.has_data("infer"):
             corpus = task.corpus_at(stack.enter_context(_seekable(flags.input or "-")))
         input_fn = stack.enter_context(trained.reading(task.config, "infer", corpus))
         to_file = flags.output not in (None, "-")

@@ -51,7 +51,7 @@ def run(flags: absl_flags.FlagValues) -> int:
     from tfseq.training import loop, model_dir, strategies
 
     strategy = strategies.make_strategy(flags.strategy, flags.cpu_devices)
-    config = model_dir.read_config(flags.model_dir, flags.config)
+    config = model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags))
     limits = {key: flags[key].value for key in ("updates", "max_minutes") if flags[key].value}
     config = config.model_copy(update={"training": config.training.model_copy(update=limits)})
     trainer = loop.Trainer(

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags as absl_flags
 
+from tfseq.cli import common
+
 if TYPE_CHECKING:
     from tfseq.config import Config, Mode
     from tfseq.pipeline.input_fn import InputFn
@@ -31,7 +33,7 @@ def define_flags(flags: absl_flags.FlagValues, model_dir_required: bool = True) 
 def load_task(flags: absl_flags.FlagValues) -> "Task":
     from tfseq.training import model_dir
 
-    config = model_dir.read_config(flags.model_dir, flags.config)
+    config = model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags))
     given = {key: getattr(flags, key, None) for key in ("beam_size", "bleu_tokenize")}
     decoding = config.decoding.model_copy(update={key: given[key] for key in given if given[key]})
     config = config.model_copy(update={"decoding": decoding})
@@ -40,14 +42,17 @@ def load_task(flags: absl_flags.FlagValues) -> "Task":
 
 @contextlib.contextmanager
 def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> Iterator["InputFn"]:
-    """The config's split, or with its batching another corpus, which leaves nothing cached."""
+    """The config's split, or with its batching and transforms another corpus, left uncached."""
     from tfseq.config import Split
     from tfseq.pipeline.input_fn import make_input_fn
 
     if corpus is None:
         yield make_input_fn(config.unpacked(mode), mode)
         return
-    split = Split.model_validate({**corpus, "batching": config.batching_for(mode)})
+    transforms = config.split_for_other_data(mode).transforms
+    split = Split.model_validate(
+        {**corpus, "batching": config.batching_for(mode), "transforms": transforms}
+    )
     with tempfile.TemporaryDirectory() as cache_dir:
         config = config.with_split(mode, split).model_copy(update={"cache_dir": cache_dir})
         yield make_input_fn(config.unpacked(mode), mode)

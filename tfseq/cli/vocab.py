@@ -54,13 +54,14 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 def run(flags: absl_flags.FlagValues) -> None:
     config = _config(flags)
 
+    from tfseq.config import parse_config
+    from tfseq.pipeline.vocabularies import build_vocabularies
     from tfseq.support.log import logger
-    from tfseq.tokenizers import building
+    from tfseq.tokenizers.building import BuildOptions
 
-    options = {
-        field.name: flags[field.name].value for field in dataclasses.fields(building.Options)
-    }
-    for path in building.build_vocabularies(config, overwrite=flags.overwrite, **options):
+    options = {field.name: flags[field.name].value for field in dataclasses.fields(BuildOptions)}
+    config = parse_config(config, common.overrides(flags))
+    for path in build_vocabularies(config, overwrite=flags.overwrite, **options):
         logger.info("Wrote %s", path)
 
 

@@ -1,13 +1,14 @@
-"""The config: one module for each section, and loading."""
+"""The config: the root schema, the rules that span its sections, and loading."""
 
 from tfseq.batching.settings import Batching
-from tfseq.config.data import Corpus, Mode, Split
-from tfseq.config.loading import ConfigLike, load_config, parse_config, parse_tokenizer
+from tfseq.config.data import MODES, Mode, Split
+from tfseq.config.loading import ConfigLike, load_config, parse_config
 from tfseq.config.root import Config
-from tfseq.config.tokenizers import TokenizerConfig
+from tfseq.corpus import Corpus
 from tfseq.rows.features import Feature
 
 __all__ = [
+    "MODES",
     "Batching",
     "Config",
     "ConfigLike",
@@ -15,8 +16,6 @@ __all__ = [
     "Feature",
     "Mode",
     "Split",
-    "TokenizerConfig",
     "load_config",
     "parse_config",
-    "parse_tokenizer",
 ]

@@ -2,7 +2,8 @@
 
 from tfseq.corpus.readers import read_texts
 from tfseq.corpus.reorder import reordered_store
+from tfseq.corpus.settings import Corpus
+from tfseq.corpus.source import Source
 from tfseq.corpus.store import Location, Store, open_store
-from tfseq.support.lines import read_lines
 
-__all__ = ["Location", "Store", "open_store", "read_lines", "read_texts", "reordered_store"]
+__all__ = ["Corpus", "Location", "Source", "Store", "open_store", "read_texts", "reordered_store"]

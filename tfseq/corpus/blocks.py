@@ -15,11 +15,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.corpus.records import Column
+from tfseq.support import order
 
 # Raise this when the same files would give other bytes: a new layout, or a reader's new rule.
 FORMAT_VERSION = 1
-BLOCK_EXAMPLES = 256
-BLOCK_BYTES = 2**20
 
 INDEX = Column("index", "int64")
 MALFORMED = Column("malformed", "bool")
@@ -68,8 +67,8 @@ class BlockWriter:
             ends = np.cumsum(example_bytes(rows, self.columns))
             start, passed = 0, 0
             while True:
-                full = int(ends.searchsorted(passed + BLOCK_BYTES)) + 1
-                end = min(start + BLOCK_EXAMPLES, full)
+                full = int(ends.searchsorted(passed + order.BLOCK_BYTES)) + 1
+                end = min(start + order.BLOCK_EXAMPLES, full)
                 if end > len(ends):
                     break
                 yield {name: values[start:end] for name, values in rows.items()}

@@ -8,7 +8,6 @@ same lock exclusively. The manifest is written last: without it, there is no sto
 import contextlib
 import fcntl
 import gzip
-import hashlib
 import json
 import os
 import pathlib
@@ -26,6 +25,7 @@ import tensorflow as tf
 from tfseq.corpus.blocks import FORMAT_VERSION
 from tfseq.errors import ConfigError, DataError
 from tfseq.support import files
+from tfseq.support.hashing import digest
 from tfseq.support.log import logger
 
 UNUSED_DAYS = 30
@@ -132,7 +132,7 @@ class Entry:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return digest(value)[:16]
 
 
 def _publish(partial: pathlib.Path, final: pathlib.Path) -> None:

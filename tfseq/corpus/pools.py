@@ -10,15 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfseq.config import Split
 from tfseq.corpus import Store
-from tfseq.support.randomness import permutation, random_numbers
-
-Examples = dict[str, tf.Tensor | tf.RaggedTensor]
-
-POOL_EXAMPLES = 2**16
-_SAMPLE_BLOCKS = 32
-_SAMPLE_BYTES = 2**24
+from tfseq.support import order
+from tfseq.support.ragged import Examples
+from tfseq.support.randomness import PASS, permutation, random_numbers
 
 
 class Pools:
@@ -42,19 +37,22 @@ class Pools:
 
     def read(self, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
         parts = [
-            self._run(number, pool) if self._seed is None else self._draw(number, epoch, pool)
+            self._run(number, epoch, pool)
+            if self._seed is None
+            else self._draw(number, epoch, pool)
             for number in range(len(self.stores))
         ]
         return _join(self.stores, parts)
 
-    def _run(self, number: int, pool: tf.Tensor) -> Examples:
+    def _run(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
         store = self.stores[number]
         first = sum(self.quotas[:number])
         start, stop = (
             tf.clip_by_value(edge * self.examples // self.count - first, 0, store.examples)
             for edge in (pool, pool + 1)
         )
-        return _read_stretch(store, tf.range(len(store.block_sizes), dtype=tf.int64), start, stop)
+        blocks = tf.range(len(store.block_sizes), dtype=tf.int64)
+        return _read_stretch(store, blocks, start, stop) | {PASS: tf.fill([stop - start], epoch)}
 
     def _draw(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
         store, quota = self.stores[number], self.quotas[number]
@@ -70,7 +68,8 @@ class Pools:
             passes,
         )
         offset = first_pass * size
-        return _read_stretch(store, tf.reshape(blocks, [-1]), start - offset, stop - offset)
+        examples = _read_stretch(store, tf.reshape(blocks, [-1]), start - offset, stop - offset)
+        return examples | {PASS: tf.range(start, stop) // size}
 
 
 def sample(stores: Sequence[Store]) -> Examples:
@@ -78,20 +77,24 @@ def sample(stores: Sequence[Store]) -> Examples:
     parts = []
     for store in stores:
         blocks = len(store.block_sizes)
-        wanted = min(_SAMPLE_BLOCKS, math.ceil(_SAMPLE_BYTES * blocks / max(store.text_bytes, 1)))
+        wanted = min(
+            order.SAMPLE_BLOCKS, math.ceil(order.SAMPLE_BYTES * blocks / max(store.text_bytes, 1))
+        )
         chosen = np.arange(min(wanted, blocks)) * blocks // max(min(wanted, blocks), 1)
         parts.append(store.read(tf.constant(chosen, tf.int64)))
     return _join(stores, parts)
 
 
-def epoch_quotas(split: Split, sizes: Sequence[int]) -> list[int]:
+def epoch_quotas(
+    sizes: Sequence[int], weights: Sequence[float | None], temperature: float | None
+) -> list[int]:
     """How many examples each corpus gives to an epoch. They add up to the sum of the sizes."""
-    if not split.is_resampled:
+    if len(sizes) == 1 or not (temperature or weights[0]):
         return list(sizes)
-    if split.temperature:
-        shares = (np.array(sizes) / max(sizes)) ** (1 / split.temperature)
+    if temperature:
+        shares = (np.array(sizes) / max(sizes)) ** (1 / temperature)
     else:
-        shares = np.array([corpus.weight for corpus in split.corpora])
+        shares = np.array(weights)
     edges = np.round(np.cumsum(shares) / shares.sum() * sum(sizes)).astype(np.int64)
     quotas = np.diff(edges, prepend=0)
     # However small its share, no corpus is left out for good.
@@ -108,10 +111,13 @@ def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.
     On a corpus sorted by domain this gives far truer shares than an independent draw.
     """
     width = max(1, min(pools, blocks))
-    strata = tf.cast(permutation((*key, 0), math.ceil(blocks / width)), tf.int64)
+    strata = tf.cast(permutation((*key, order.STRATA_DRAW), math.ceil(blocks / width)), tf.int64)
     rounds = tf.range(width, dtype=tf.int64)[:, None]
-    order = tf.reshape(strata * width + (rounds + random_numbers((*key, 1), strata)) % width, [-1])
-    return tf.boolean_mask(order, order < blocks)
+    turns = tf.reshape(
+        strata * width + (rounds + random_numbers((*key, order.ROTATION_DRAW), strata)) % width,
+        [-1],
+    )
+    return tf.boolean_mask(turns, turns < blocks)
 
 
 def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> Examples:

@@ -1,42 +1,45 @@
 """Chooses a corpus's reader, checks the values that it finds, and applies `on_error`."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, cast
 
-from tfseq.config import Config, Mode
 from tfseq.corpus import values
-from tfseq.corpus.formats.aligned import read_aligned
-from tfseq.corpus.formats.delimited import read_delimited
-from tfseq.corpus.formats.jsonl import read_jsonl
-from tfseq.corpus.formats.squad import read_questions
-from tfseq.corpus.records import Chunk, Column, Fault, Reading, Source
+from tfseq.corpus.keyed import read_keyed
+from tfseq.corpus.questions.reader import read_questions
+from tfseq.corpus.records import Chunk, Column, Malformed, Reading
+from tfseq.corpus.settings import Corpus
+from tfseq.corpus.source import Source
 from tfseq.errors import DataError
 
-# By `Corpus.table_format`, which is None for line-aligned files.
-READERS: dict[str | None, Callable[[Source], Reading]] = {
-    None: read_aligned,
-    "tsv": read_delimited,
-    "csv": read_delimited,
-    "jsonl": read_jsonl,
-    "squad": read_questions,
-}
 
-
-def read_texts(config: Config, mode: Mode, features: Sequence[str]) -> Iterator[list[str]]:
-    """Chunks of these text features' raw texts, over all corpora of a split. Builds no store."""
-    for corpus in config.split(mode).corpora:
-        for chunk in read_records(Source.find(config, corpus)).chunks:
-            for name in features:
-                texts = enumerate(chunk.values.get(name, ()))
-                if kept := [text.decode() for row, text in texts if row not in chunk.faults]:
-                    yield kept
+def read_texts(sources: Iterable[Source], features: Sequence[str]) -> Iterator[list[str]]:
+    """Chunks of these text features' raw texts. Builds no store."""
+    for chunk in (chunk for source in sources for chunk in read_records(source).chunks):
+        for name in features:
+            texts = enumerate(chunk.values.get(name, ()))
+            if kept := [text.decode() for row, text in texts if row not in chunk.faults]:
+                yield kept
 
 
 def read_records(source: Source) -> Reading:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
-    columns, chunks = READERS["squad" if source.is_qa else source.corpus.table_format](source)
+    columns, chunks = read_raw(source)
     return Reading(columns, _checked(source, columns, chunks))
+
+
+def read_raw(source: Source) -> Reading:
+    corpus = cast(Corpus, source.corpus)
+    kind, options = corpus.kind, corpus.options
+    if kind.table:
+        return kind.table(source, options)
+
+    def records_of(path: str) -> Iterable[tuple[int, Any]]:
+        assert kind.records, "a format has a table or records"
+        return kind.records(source.file(path), **options.model_dump(exclude_none=True))
+
+    read = read_questions if source.is_qa or kind.holds_questions else read_keyed
+    return read(source, records_of)
 
 
 def _checked(source: Source, columns: list[Column], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -66,7 +69,7 @@ def _convert(chunk: Chunk, name: str, convert: Callable[[Any], Any]) -> None:
             try:
                 column[row] = convert(value)
             except ValueError as error:
-                chunk.faults[row] = Fault(str(error), name)
+                chunk.faults[row] = Malformed(str(error), name)
 
 
 def _first_fault(source: Source, chunk: Chunk) -> DataError:

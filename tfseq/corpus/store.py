@@ -5,12 +5,11 @@ import functools
 import os
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
-from tfseq.config import Config, Corpus
 from tfseq.corpus.blocks import (
     BOOKKEEPING,
     FAULT,
@@ -26,7 +25,9 @@ from tfseq.corpus.blocks import (
 )
 from tfseq.corpus.cache import Entry, Manifest, cache_folder
 from tfseq.corpus.readers import read_records
-from tfseq.corpus.records import Chunk, Column, Source
+from tfseq.corpus.records import Chunk, Column
+from tfseq.corpus.settings import Corpus
+from tfseq.corpus.source import Source
 from tfseq.errors import DataError
 from tfseq.support import files
 from tfseq.support.progress import progress
@@ -141,24 +142,25 @@ def _decoded(value: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def open_store(config: Config, corpus: Corpus) -> Store:
+def open_store(source: Source, cache_dir: str | None) -> Store:
     """Builds a corpus's store, or reuses the one that was built from the same files."""
-    cache = cache_folder(config.cache_dir)
-    source = Source.find(config, corpus)
+    cache, corpus = cache_folder(cache_dir), cast(Corpus, source.corpus)
     paths = [path for shard in source.shards for path in shard.values()]
     stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
-    entry = Entry(cache, [config.task == "qa", *_reading_options(source)], source.shards, stamps)
+    state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
+    entry = Entry(cache, _reading_options(source), state, stamps)
     return Store(entry, entry.load_or_build(functools.partial(_build, source, stamps)))
 
 
 def _reading_options(source: Source) -> list[Any]:
-    """All that decides what is stored. Tokenizers and lengths do not."""
+    """All that decides what is stored. Tokenizers, transforms and lengths do not."""
     features = [
         [name, each.type, each.names, each.rank, each.type == "ids" and each.embedding_rows]
         for name, each in source.features.items()
     ]
-    corpus = source.corpus.model_dump(include=set(Corpus.model_fields))
-    return [corpus, features, source.required]
+    corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))
+    # Questions without answers are refused in training alone.
+    return [corpus, features, source.required, source.is_qa, source.is_qa and source.is_training]
 
 
 def _build(source: Source, stamps: dict[str, files.Stamp], path: str) -> Manifest:

@@ -6,12 +6,13 @@ import json
 import re
 import reprlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+import pydantic
 
-from tfseq.config import Feature
 from tfseq.errors import suggest
+from tfseq.support.settings import Count, Section
 
 _INT32_END = 2**31
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -21,15 +22,34 @@ _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SPACED_IDS = re.compile(r"[-\d\s]*", re.ASCII)
 
 
-def converter(name: str, feature: Feature) -> Callable[[Any], Any]:
+class ValueSettings(Section):
+    """The part of a feature's settings that decides which values a corpus may hold for it."""
+
+    type: Literal["text", "ids", "label", "number"] = "text"
+    # A label's id is its place in this list. Without it, labels are the ids themselves.
+    names: tuple[Annotated[str, pydantic.Field(coerce_numbers_to_str=True)], ...] | None = None
+    # How deeply an example's ids are nested. By default, as in the corpus.
+    rank: Count | None = None
+    embedding_rows: Count | None = None
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        """The least and the greatest value allowed: in files, in datasets and from transforms."""
+        if self.type == "number":
+            return 0.0 if name == "weight" else -_FLOAT32_MAX, _FLOAT32_MAX
+        return 0, (len(self.names or ()) or self.embedding_rows or _INT32_END) - 1
+
+
+def converter(name: str, feature: ValueSettings) -> Callable[[Any], Any]:
     if feature.type == "ids":
-        return _Ids(feature)
+        return _Ids(feature, feature.bounds(name)[1])
     if feature.type == "number":
-        return _weight if name == "weight" else _number
+        return functools.partial(_number, *feature.bounds(name))
     if feature.type == "label" and feature.names:
         ids = {label: id_ for id_, label in enumerate(feature.names)}
         return functools.partial(_named_label, ids)
-    return _numbered_label if feature.type == "label" else text
+    if feature.type == "label":
+        return functools.partial(_numbered_label, *feature.bounds(name))
+    return text
 
 
 def text(value: Any, rank: int = 0) -> Any:
@@ -65,26 +85,21 @@ def _as_number(value: Any) -> float | None:
     return value if type(value) in (int, float) else None
 
 
-def _number(value: Any) -> float:
+def _number(lowest: float, highest: float, value: Any) -> float:
     number = _as_number(value)
-    if number is None or not abs(number) <= _FLOAT32_MAX:
+    if number is None or not abs(number) <= highest:
         raise ValueError(
             f"found {_shown(value)}, but a finite float32 number is needed. Write it like 1234.5, "
             "with a decimal point and no other marks."
         )
+    if number < lowest:
+        raise ValueError(f"found {_shown(value)}, but a loss weight must be 0 or more.")
     return float(number)
 
 
-def _weight(value: Any) -> float:
-    weight = _number(value)
-    if weight < 0:
-        raise ValueError(f"found {_shown(value)}, but a loss weight must be 0 or more.")
-    return weight
-
-
-def _numbered_label(value: Any) -> int:
+def _numbered_label(lowest: float, highest: float, value: Any) -> int:
     number = _as_number(value)
-    if number is None or not 0 <= number < _INT32_END or number % 1:
+    if number is None or not lowest <= number <= highest or number % 1:
         raise ValueError(
             f"found {_shown(value)}, but a label is a whole number from 0. If the classes have "
             "names, list them in the feature's `names`."
@@ -107,8 +122,8 @@ def _named_label(ids: Mapping[str, int], value: Any) -> int:
 class _Ids:
     """Ids between spaces, or JSON lists. Without a rank, the first example with any sets it."""
 
-    def __init__(self, feature: Feature) -> None:
-        self._rank = feature.rank
+    def __init__(self, feature: ValueSettings, highest: float) -> None:
+        self._rank, self._highest = feature.rank, highest
         self._rows = feature.embedding_rows
 
     def __call__(self, value: Any) -> list[Any]:
@@ -135,7 +150,7 @@ class _Ids:
     def _check_range(self, lowest: int, highest: int) -> None:
         if lowest < 0:
             raise ValueError(f"found id {lowest}, but ids start at 0. Remove any padding.")
-        if highest >= (self._rows or _INT32_END):
+        if highest > self._highest:
             room = f"embedding_rows {self._rows}" if self._rows else "int32"
             raise ValueError(
                 f"found id {highest}, which is outside {room}. Use the vocabulary that the "

@@ -4,20 +4,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.batching.plan import sort_keys
-from tfseq.config import Batching
 from tfseq.corpus import Store, reordered_store
-from tfseq.corpus.pools import Examples, Pools
-from tfseq.pipeline.preflight import scan
-from tfseq.rows.base import RowMaker
+from tfseq.corpus.pools import Pools
+from tfseq.pipeline.opening import OpenSplit
+from tfseq.pipeline.stream import scan
+from tfseq.support.ragged import Examples
 from tfseq.support.randomness import random_numbers
 
 
-def ordered_store(pools: Pools, maker: RowMaker, batching: Batching, seed: int, key: str) -> Store:
-    """Measures every example once and caches the result under `key`. `pools` are consecutive."""
+def ordered_store(split: OpenSplit, pools: Pools) -> Store:
+    """Measures every example once, without random transforms. `pools` are consecutive."""
+    batching, seed = split.batching, split.config.seed
 
-    def measure(records: Examples, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        rows, _ = maker(records)
-        index = records["index"]
+    def measure(examples: Examples, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows = split.stages(examples, steady=True).rows
+        index = examples["index"]
         # An example of several rows counts as its longest, and a dropped one as 0.
         lengths = tf.math.unsorted_segment_max(
             sort_keys(rows, batching.sort_by),
@@ -30,4 +31,4 @@ def ordered_store(pools: Pools, maker: RowMaker, batching: Batching, seed: int, 
         lengths, ties = map(np.concatenate, zip(*scan(pools, measure, "Measuring"), strict=True))
         return np.lexsort((ties, -lengths if batching.order == "descending" else lengths))
 
-    return reordered_store(pools.stores, key, order)
+    return reordered_store(pools.stores, split.cache_key, order)

@@ -4,10 +4,8 @@ The check is a hash of the corpus, the plan's settings and the vocabularies. It 
 from resuming a different stream of updates, which would skip some examples and repeat others.
 """
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +13,7 @@ import tensorflow as tf
 from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import Config, Mode
 from tfseq.errors import CheckpointError
+from tfseq.support.hashing import digest
 
 FORMAT_VERSION = 1
 
@@ -23,10 +22,6 @@ class Start(NamedTuple):
     epoch: int = 0
     pool: int = 0
     update: int = 0
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def plan_fingerprint(config: Config, mode: Mode) -> str:
@@ -39,6 +34,9 @@ def plan_fingerprint(config: Config, mode: Mode) -> str:
     batching = config.batching_for(mode).model_dump(exclude_defaults=True, exclude={*DEVICE_CAPS})
     mixing = [split.temperature, *(corpus.weight for corpus in split.corpora)]
     others = config.model_dump(exclude_defaults=True, include={"windows"})
+    if split.all_transforms:
+        chains = [*(corpus.transforms for corpus in split.corpora), split.transforms]
+        others["transforms"] = [[each.fingerprint for each in chain] for chain in chains]
     return digest([config.seed if mode == "train" else 0, features, batching, mixing, others])
 
 

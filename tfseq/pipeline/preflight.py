@@ -1,43 +1,65 @@
 """Finds before the first batch what would stop training later, or keep it from starting."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from tfseq.config import Batching
-from tfseq.corpus import Location
-from tfseq.corpus.pools import Examples, Pools
+from tfseq.corpus.pools import Pools
 from tfseq.errors import ConfigError, DataError
 from tfseq.pipeline import statistics
-from tfseq.pipeline.stream import map_pools
-from tfseq.rows.base import RowMaker, Rows
-from tfseq.support.progress import progress
+from tfseq.pipeline.opening import OpenSplit
+from tfseq.pipeline.stages import Stages
+from tfseq.pipeline.stream import scan
+from tfseq.rows.base import Rows
+from tfseq.support.ragged import Examples
 
 SHORTER_ROWS = "make rows shorter: with max_length or, for stacked windows, `layout: flat`"
 
 
-def scan(
-    pools: Pools, measure: Callable[[Examples, tf.Tensor], Any], purpose: str
-) -> Iterator[Any]:
-    """`measure(records, pool number)` for each pool of the first epoch, as NumPy values."""
-
-    def measured(pool: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        records = pools.read(tf.constant(0, tf.int64), pool)
-        return tf.size(records["index"]), measure(records, pool)
-
-    results = map_pools(tf.data.Dataset.range(pools.count), measured)
-    with progress(purpose, pools.examples) as advance:
-        for size, result in results.as_numpy_iterator():
-            advance(int(size))
-            yield result
+def check_split(split: OpenSplit, in_order: Pools) -> None:
+    """Reads past the sample only where the sample and the config leave a doubt."""
+    if split.mode == "train":
+        ends = np.cumsum(split.sizes)
+        kept = np.searchsorted(ends, split.sampled.rows.fields["index"], side="right")
+        for number in np.setdiff1d(np.arange(len(ends)), kept):
+            _require_kept(split, number, in_order.examples // in_order.count + 1)
+    if ceiling := tightest_ceiling(split.batching, split.stages):
+        _require_fit(split, in_order, *ceiling)
 
 
-def require_kept(pools: Pools, maker: RowMaker, name: str) -> None:
+def tightest_ceiling(batching: Batching, stages: Stages) -> tuple[str, int] | None:
+    """The token setting that a single row could exceed, and its value."""
+    given = {key: getattr(batching, key) for key in ("max_tokens", "max_tokens_per_device")}
+    key = min(filter(given.get, given), key=given.__getitem__, default=None)
+    largest = stages.shapes.largest_size
+    if key is None or (largest and largest <= given[key]):
+        return None
+    if plugin := stages.random_lengths:
+        raise plugin.fault(
+            f"makes lengths random, so no pass over the corpus can show that every row fits "
+            f"batching.{key}, {given[key]}. Give each feature a max_length within that or, for "
+            "stacked windows, set `layout: flat`."
+        )
+    return key, given[key]
+
+
+def largest_row(rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its size and its example's index; 0 and -1 when there are no rows."""
+    sizes = tf.concat([[0], rows.sizes], 0)
+    place = tf.argmax(sizes)
+    return sizes[place], tf.concat([[-1], rows.fields["index"]], 0)[place]
+
+
+def _require_kept(split: OpenSplit, number: int, pool_size: int) -> None:
     """Raises unless training keeps an example of this corpus. It stops at the first."""
-    total = None
-    for counts in scan(pools, lambda records, _: statistics.count(maker(records)[1]), "Filtering"):
+    corpus, first, total = split.settings.corpora[number], sum(split.sizes[:number]), None
+    name = " and ".join(corpus.path or [each[0] for each in (corpus.files or {}).values()])
+
+    def measure(examples: Examples, _: tf.Tensor) -> dict:
+        examples = examples | {"index": examples["index"] + first}
+        return statistics.count(split.stages(examples).outcomes)
+
+    for counts in scan(Pools([split.stores[number]], pool_size), measure, "Filtering"):
         if counts["kept"]:
             return
         total = tf.nest.map_structure(np.add, total, counts) if total else counts
@@ -51,28 +73,24 @@ def require_kept(pools: Pools, maker: RowMaker, name: str) -> None:
     )
 
 
-def tightest_ceiling(batching: Batching, maker: RowMaker) -> tuple[str, int] | None:
-    """The token setting that a single row could exceed, and its value."""
-    given = {key: getattr(batching, key) for key in ("max_tokens", "max_tokens_per_device")}
-    key = min(filter(given.get, given), key=given.__getitem__, default=None)
-    if key is None or (maker.largest_size and maker.largest_size <= given[key]):
-        return None
-    return key, given[key]
+def _require_fit(split: OpenSplit, in_order: Pools, key: str, allowed: int) -> None:
+    def measure(examples: Examples, _: object = None) -> tuple[tf.Tensor, tf.Tensor]:
+        return largest_row(split.stages(examples, steady=True).rows)
 
+    def measure_all() -> tuple[int, ...]:
+        found = scan(in_order, measure, f"Checking that every example fits {key}")
+        return max(tuple(map(int, each)) for each in found)
 
-def largest_row(rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
-    """Its size and its example's index; 0 and -1 when there are no rows."""
-    sizes = tf.concat([[0], rows.sizes], 0)
-    place = tf.argmax(sizes)
-    return sizes[place], tf.concat([[-1], rows.fields["index"]], 0)[place]
-
-
-def require_fit(
-    size: int, index: int, ceiling: tuple[str, int], locate: Callable[[int], Location]
-) -> None:
-    key, allowed = ceiling
+    if not split.sample_is_whole:
+        size, index = split.stores[0].entry.remembered(
+            f"largest row {split.cache_key}", measure_all
+        )
+    elif split.stages.is_random:
+        size, index = map(int, measure(split.sample))
+    else:
+        size, index = map(int, largest_row(split.sampled.rows))
     if size > allowed:
         raise ConfigError(
-            f"{locate(index).place}: example {index} takes up {size} tokens, but batching."
+            f"{split.locate(index).place}: example {index} takes up {size} tokens, but batching."
             f"{key} is {allowed}. Raise it to {size}, or {SHORTER_ROWS}."
         )

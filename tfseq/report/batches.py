@@ -1,60 +1,79 @@
 """Figures of one real epoch of batches, and the token budgets that match its sentence counts."""
 
-import collections
-import itertools
-import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfseq.batching.devices import Worker
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.report.figures import Figures
-from tfseq.support.progress import progress
-
-_TOKENS = "_update_tokens"
+from tfseq.rows import keys
+from tfseq.rows.base import Rows
 
 
-def batch_figures(input_fn: InputFn, replicas: int) -> Figures:
-    """`input_fn` must make one epoch."""
-    dataset = input_fn(tf.distribute.InputContext(num_replicas_in_sync=replicas))
-    names = [key.removesuffix(_TOKENS) for key in dataset.element_spec if key.endswith(_TOKENS)]
-    windows = input_fn.config.windows
+class BatchSizes(NamedTuple):
+    """An entry for each device batch. The dicts go by sequence."""
+
+    pool_and_update: np.ndarray
+    real_rows: np.ndarray
+    # Of its tokens: rows and length or, for stacked windows, rows, windows and length.
+    shapes: dict[str, np.ndarray]
+    update_tokens: dict[str, np.ndarray]
+
+
+def batch_sizes(input_fn: InputFn, rows: Rows, pool: tf.Tensor, replicas: int) -> BatchSizes:
+    """Graph ops that make and measure the batches of a pool of the first epoch."""
+    worker, windows = Worker(replicas, 0, replicas), input_fn.config.windows
     token_axes = 3 if windows and windows.layout == "stacked" else 2
+    own = {name: keys.keys_of(name) for name in rows.lengths}
 
-    sums = collections.Counter[str]()
-    real, padded = collections.Counter[str](), collections.Counter[str]()
-    largest, longest_row = {"tokens": 0}, 0
-    with progress(f"Batching data.{input_fn.mode}", unit="rows") as advance:
-        batches = dataset.as_numpy_iterator()
-        for _, update in itertools.groupby(batches, lambda batch: batch["position"].tolist()):
-            for batch in update:
-                shapes = {name: batch[f"{name}_ids"].shape[:token_axes] for name in names}
-                sizes = {name: math.prod(shape) for name, shape in shapes.items()}
-                name = max(sizes, key=sizes.__getitem__)
-                if sizes[name] > largest["tokens"]:
-                    largest = {"tokens": sizes[name], "feature": name, "shape": shapes[name]}
-                longest_row = max(longest_row, math.prod(shapes[name][1:]))
-                rows = int(np.count_nonzero(batch["index"] >= 0))
-                sums.update(batches=1, rows=rows, tokens=sizes[name] if rows else 0)
-                padded.update(sizes)
-                advance(rows)
-            sums["updates"] += 1
-            real.update({name: int(batch[name + _TOKENS]) for name in names})
+    @tf.autograph.experimental.do_not_convert
+    def measure(batch: dict[str, tf.Tensor]) -> BatchSizes:
+        return BatchSizes(
+            batch[keys.POSITION][1:3],
+            tf.math.count_nonzero(batch[keys.INDEX] >= 0),
+            {name: tf.shape(batch[each.ids], tf.int64)[:token_axes] for name, each in own.items()},
+            {name: tf.cast(batch[each.update_tokens], tf.int64) for name, each in own.items()},
+        )
 
-    updates = max(sums["updates"], 1)
+    schedule = input_fn.schedule(rows, tf.zeros_like(pool), pool, worker)
+    sizes = input_fn.batcher.batches(schedule, worker).map(measure)
+    # A pool may have no batch, but a dataset cannot be batched into nothing.
+    zeros = tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), sizes.element_spec)
+    count = tf.size(schedule.batches.update, tf.int64) + 1
+    sizes = sizes.concatenate(tf.data.Dataset.from_tensors(zeros)).batch(count)
+    return tf.nest.map_structure(lambda each: each[:-1], sizes.get_single_element())
+
+
+def batch_figures(input_fn: InputFn, sizes: BatchSizes, replicas: int) -> dict[str, Any]:
+    """`sizes` covers one epoch."""
+    names = sorted(sizes.shapes)
+    _, firsts = np.unique(sizes.pool_and_update, axis=0, return_index=True)
+    real = {name: int(sizes.update_tokens[name][firsts].sum()) for name in names}
+    shapes = np.stack([sizes.shapes[name] for name in names], axis=1)
+    padded = shapes.prod(axis=2)
+    largest: dict[str, Any] = {"tokens": int(padded.max(initial=0))}
+    if padded.size:
+        batch, feature = np.unravel_index(padded.argmax(), padded.shape)
+        largest |= {"feature": names[feature], "shape": tuple(shapes[batch, feature].tolist())}
+
+    updates, rows = max(len(firsts), 1), int(sizes.real_rows.sum())
+    longest_row = int(shapes[:, :, 1:].prod(axis=2).max(initial=0))
+    tokens = int(padded[sizes.real_rows > 0].max(axis=1, initial=0).sum())
+    totals = dict(zip(names, padded.sum(axis=0).tolist(), strict=True))
     return {
         "replicas": replicas,
-        "updates_per_epoch": sums["updates"],
-        "steps_per_update": sums["batches"] / replicas / updates,
-        "rows_per_update": sums["rows"] / updates,
+        "updates_per_epoch": len(firsts),
+        "steps_per_update": len(padded) / replicas / updates,
+        "rows_per_update": rows / updates,
         "tokens_per_update": {name: real[name] / updates for name in names},
-        "padding": {name: 1 - real[name] / padded[name] if padded else 0.0 for name in names},
+        "padding": {name: 1 - real[name] / totals[name] if totals[name] else 0.0 for name in names},
         "largest_device_batch": largest,
-        "token_budgets": _budgets(input_fn, longest_row, sums["tokens"] / max(sums["rows"], 1)),
+        "token_budgets": _budgets(input_fn, longest_row, tokens / max(rows, 1)),
     }
 
 
-def _budgets(input_fn: InputFn, longest_row: int, mean_row: float) -> Figures:
+def _budgets(input_fn: InputFn, longest_row: int, mean_row: float) -> dict[str, Any]:
     """By each token setting that could take the place of a count of sentences."""
     batching = input_fn.config.batching_for(input_fn.mode)
     limits = [encoder.limit or longest_row for encoder in input_fn.encoders.values()]

@@ -1,24 +1,21 @@
 """Reads each split as training will, going on past its faults, and gathers one report."""
 
-import contextlib
 import dataclasses
-import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfseq.batching.settings import DEVICE_CAPS
-from tfseq.config import Config, Mode
-from tfseq.config.root import MODES
+from tfseq.config import MODES, Config, Mode
 from tfseq.errors import ConfigError, Error, suggest
-from tfseq.pipeline.input_fn import InputFn, make_input_fn
+from tfseq.pipeline import task_rules
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.report import findings
 from tfseq.report.batches import batch_figures
 from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
 from tfseq.report.pretokenized import differences
-from tfseq.report.survey import Survey, survey
+from tfseq.report.survey import Survey, survey, survey_sample
 from tfseq.support.log import logger
-from tfseq.training.tasks import make_task
 
 FORMAT_VERSION = 1
 
@@ -28,7 +25,7 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
 
     `tokenized` has the paths of tokenized copies, by "split.feature" or a training "feature".
     """
-    modes = [mode for mode in MODES if getattr(config.data, mode)]
+    modes = [mode for mode in MODES if config.has_data(mode)]
     if not modes:
         raise ConfigError("The config has no data to check. Add data.train.")
     copies = _copies(config, modes, tokenized or {})
@@ -36,13 +33,14 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
     for mode in modes:
         input_fn, found = _open(config, mode)
         if input_fn:
-            surveyed = survey(input_fn)
+            surveyed = survey(input_fn, replicas if mode == "train" else None)
             splits[mode] = figures = split_figures(surveyed)
             found += findings.judge(surveyed, figures)
             found += _embeddings(config, surveyed, figures)
             found += _task_rules(input_fn)
-            if mode == "train":
-                training, figures["batches"] = surveyed, batch_figures(input_fn, replicas)
+            if surveyed.batches:
+                training = surveyed
+                figures["batches"] = batch_figures(input_fn, surveyed.batches, replicas)
             elif training:
                 found += findings.overlap(surveyed, training)
             for feature, path in copies[mode].items():
@@ -63,7 +61,7 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
 
 def log_short_form(input_fn: InputFn) -> None:
     """The main figures and the warnings, from a sample whose size is bounded."""
-    surveyed = survey(input_fn, sampled=True)
+    surveyed = survey_sample(input_fn)
     figures = split_figures(surveyed)
     logger.info(
         f"In a sample of {figures['examples']:,} examples, {figures['kept']:,} are kept. "
@@ -105,8 +103,7 @@ def _open(config: Config, mode: Mode) -> tuple[InputFn | None, list[Finding]]:
     messages = []
     for attempt in _ever_more_lenient(config, mode):
         try:
-            with _quiet():
-                input_fn = make_input_fn(attempt, mode, epochs=1)
+            input_fn = InputFn(attempt, mode, epochs=1, start=None)
             break
         except Error as error:
             input_fn = None
@@ -130,28 +127,14 @@ def _ever_more_lenient(config: Config, mode: Mode) -> Iterator[Config]:
         yield changed(config, features=features).with_split(mode, attempt)
 
 
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Holds back the counts of a sample, which the report's own would contradict."""
-
-    def is_wanted(record: logging.LogRecord) -> bool:
-        return record.module != "input_fn"
-
-    logger.addFilter(is_wanted)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_wanted)
-
-
 def _task_rules(input_fn: InputFn) -> list[Finding]:
     """What `tfseq train` asks beyond the pipeline."""
-    if not input_fn.config.task or input_fn.mode == "infer":
+    if input_fn.mode == "infer":
         return []
     try:
-        task = make_task(input_fn.config, "train")
+        task_rules.check_trainable(input_fn.config)
         if input_fn.mode == "eval":
-            task.check_eval(input_fn)
+            task_rules.check_scorable(input_fn)
     except Error as error:
         return [Finding("error", "refused", str(error))]
     return []

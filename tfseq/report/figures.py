@@ -31,7 +31,8 @@ def split_figures(survey: Survey) -> Figures:
 def _feature_figures(survey: Survey, name: str) -> Figures:
     encoder, column = survey.input_fn.encoders[name], survey.columns[name]
     tokens, words = int(column.tokens.sum()), int(column.words.sum())
-    lengths = column.tokens[~survey.outcomes.dropped["malformed"]] + encoder.marks
+    unread = [survey.outcomes.dropped[reason] for reason in ("malformed", *survey.filters)]
+    lengths = column.tokens[~np.any(unread, axis=0)] + encoder.marks
     figures: Figures = {
         "lengths": _distribution(lengths if lengths.size else np.zeros(1, np.int32)),
         "length_limit": None if survey.input_fn.config.windows else encoder.limit,

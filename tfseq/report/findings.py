@@ -10,8 +10,6 @@ from tfseq.report.figures import Figures
 from tfseq.report.survey import Place, Survey
 from tfseq.tokenizers import looks_like_pieces
 
-# A list of whole words always misses some. A subword model should miss next to nothing.
-_MOST_UNKNOWN = {"sentencepiece": 0.02, "wordpiece": 0.02, "opennmt": 0.05, "whitespace": 0.05}
 _MOST_PIECES_PER_WORD = 2.5
 _FEWEST_CHARACTERS_PER_PIECE = 2.5
 # Past this a script has no spaces, and its "words" are sentences.
@@ -41,7 +39,7 @@ class Finding:
 
 
 def judge(survey: Survey, figures: Figures) -> Iterator[Finding]:
-    yield from _losses(figures)
+    yield from _losses(figures, survey.filters)
     texts = [name for name in survey.columns if survey.input_fn.encoders[name].tokenizer]
     for name in texts:
         yield from _wrong_vocabulary(survey, name, figures["features"][name])
@@ -66,7 +64,7 @@ def small_embedding(survey: Survey, name: str, rows: int) -> Iterator[Finding]:
 def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
     """Examples that training has too, whitespace aside; then those whose input alone it has."""
     shared = [name for name in held_out.columns if name in training.columns]
-    inputs = shared if held_out.input_fn.config.task == "qa" else shared[:1]
+    inputs = shared if held_out.input_fn.config.row_maker.reads_questions else shared[:1]
     unreported = held_out.is_kept & np.all([held_out.columns[n].tokens > 0 for n in shared], axis=0)
     for kind, names in (("in_training", shared), ("input_in_training", inputs)):
         ours, theirs = (_hashes(each, names) for each in (held_out, training))
@@ -80,10 +78,11 @@ def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
             yield Finding("warning", kind, message, *_listed(held_out, found))
 
 
-def _losses(figures: Figures) -> Iterator[Finding]:
+def _losses(figures: Figures, filters: list[str]) -> Iterator[Finding]:
     for group, verb in (("dropped", "Dropped as"), ("noted", "Kept, but counted as")):
         for reason, found in figures[group].items():
-            if reason != "split":
+            # These are what the config asks for, and the figures list them.
+            if reason not in ("split", *filters):
                 message = (
                     f"{verb} {reason}: {found['count']:,} of {figures['examples']:,} examples. "
                     f"{_REMEDIES.get(reason, 'To keep all values, raise max_per_token.')}"
@@ -97,7 +96,7 @@ def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[F
     advice = (
         "Was the vocabulary built for this text, with this tokenizer? `tfseq vocab` builds one."
     )
-    if figures["unknown_rate"] > _MOST_UNKNOWN[settings.type]:
+    if figures["unknown_rate"] > settings.most_unknown:
         message = f"{figures['unknown_rate']:.1%} of the tokens of {name} are unknown. {advice}"
         places = survey.places(column.unknown > 0, name)
         yield Finding("warning", "unknown_tokens", message, int(column.unknown.sum()), places)
@@ -109,7 +108,7 @@ def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[F
         message = f"The words of {name} shatter into {pieces:.1f} pieces each. {advice}"
         yield Finding("warning", "shattered_words", message)
 
-    if settings.type != "whitespace":
+    if not settings.reads_pieces:
         first = survey.index[:_LINES_SEARCHED_FOR_PIECES]
         if marker := looks_like_pieces([survey.input_fn.locate(i).text[name] for i in first]):
             message = (

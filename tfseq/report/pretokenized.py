@@ -6,15 +6,13 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfseq.corpus import read_lines
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.report.findings import Finding
 from tfseq.report.survey import SHOWN_PLACES, Place, shortened
+from tfseq.support.lines import read_lines
 from tfseq.support.progress import progress
 from tfseq.tokenizers import markers
 
-# Versions of SentencePiece break ties of equal score differently, on fewer lines than this.
-_TIES = 0.001
 _TOKENS_BEFORE = 5
 # The copy of a line is several times as long, and the corpus may have raised its own limit.
 _LONGEST_LINE = 2**28
@@ -52,7 +50,7 @@ def differences(input_fn: InputFn, feature: str, path: str, examples: int) -> It
         yield Finding("error", "tokenized_line_count", message)
     if count:
         message = f"Online tokenization of {feature} differs from {path} on {count:,} lines. "
-        if settings.type == "sentencepiece" and count <= _TIES * lines:
+        if count <= settings.most_ties * lines:
             message += "So few may be ties of equal score, which do no harm."
             yield Finding("warning", "tokenization_differs", message, count, places)
         else:

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfseq.corpus.pools import Examples
+from tfseq.corpus.pools import Pools
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows.base import Field, Outcomes
+from tfseq.pipeline.stages import Made
+from tfseq.pipeline.stream import scan
+from tfseq.report.batches import BatchSizes, batch_sizes
+from tfseq.rows.base import Outcomes
 from tfseq.rows.encoders import SequenceEncoder
-from tfseq.support.ragged import joined, row_numbers, row_sums
+from tfseq.support.ragged import Examples, Field, joined, row_numbers, row_sums
 
 SHOWN_PLACES = 5
 _SHOWN_CHARACTERS = 300
@@ -38,10 +41,16 @@ class Survey:
     index: np.ndarray
     outcomes: Outcomes
     columns: dict[str, Measures]
+    batches: BatchSizes | None
 
     @property
     def is_kept(self) -> np.ndarray:
         return ~np.any(list(self.outcomes.dropped.values()), axis=0)
+
+    @property
+    def filters(self) -> list[str]:
+        """The reasons for dropping that are the names of transforms."""
+        return [step.plugin.short_name for step in self.input_fn.split.stages.steps if step.drops]
 
     def places(self, chosen: np.ndarray, feature: str | None = None) -> list[Place]:
         """The first few of these examples, given as a mask or by number, in a feature's file."""
@@ -66,38 +75,73 @@ def shortened(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
 
 
-def survey(input_fn: InputFn, sampled: bool = False) -> Survey:
-    def measure(records: Examples, outcomes: Outcomes) -> tuple[Any, ...]:
-        columns = {
-            name: _column(encoder, records[name])
-            for name, encoder in input_fn.encoders.items()
-            if name in records
-        }
-        return records["index"], outcomes, columns
+def survey(input_fn: InputFn, replicas: int | None = None) -> Survey:
+    """Tokenizes each example once. With `replicas`, it measures an epoch's batches as well."""
+    split, purpose = input_fn.split, f"Reading data.{input_fn.mode}"
 
-    pools = input_fn.scan(measure, f"Reading data.{input_fn.mode}", sampled)
-    index, outcomes, columns = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *pools)
+    def whole(pools: Pools, by_example: bool, by_batch: int | None) -> Any:
+        def measure(examples: Examples, pool: tf.Tensor) -> tuple[Any, Any]:
+            made = split.stages(examples)
+            return (
+                _measured(input_fn, examples, made) if by_example else (),
+                batch_sizes(input_fn, made.rows, pool, by_batch) if by_batch else (),
+            )
+
+        found = scan(pools, measure, purpose if by_example else f"Batching data.{input_fn.mode}")
+        return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *found)
+
+    if replicas and split.settings.is_resampled:
+        # Such an epoch repeats some examples and leaves others out, so it needs a pass of its own.
+        measured, batches = (
+            whole(input_fn.in_order, True, None)[0],
+            whole(input_fn.pools, False, replicas)[1],
+        )
+    else:
+        measured, batches = whole(input_fn.pools if replicas else input_fn.in_order, True, replicas)
+    order = np.argsort(measured[0])
+    return _survey(
+        input_fn, tf.nest.map_structure(lambda each: each[order], measured), batches or None
+    )
+
+
+def survey_sample(input_fn: InputFn) -> Survey:
+    measured = _measured(input_fn, input_fn.split.sample, input_fn.split.sampled)
+    return _survey(input_fn, tf.nest.map_structure(np.asarray, measured), None)
+
+
+def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Survey:
+    index, outcomes, columns = measured
     in_order = {name: columns[name] for name in input_fn.config.features if name in columns}
-    return Survey(input_fn, index, outcomes, in_order)
+    return Survey(input_fn, index, outcomes, in_order, batches)
 
 
-def _column(encoder: SequenceEncoder, values: Field) -> Measures:
-    ids = encoder.bare_ids(values)
+def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
+    columns = {
+        name: _measures(encoder, raw[name], made.texts[name], made.ids[name])
+        for name, encoder in input_fn.encoders.items()
+        if name in raw
+    }
+    return raw["index"], made.outcomes, columns
+
+
+def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor) -> Measures:
+    """The hash is of the raw value, untouched by noise. The rest follows the transforms."""
     flat = ids.merge_dims(1, -1)
     unknown = words = characters = tf.zeros([ids.nrows()], tf.int32)
     if encoder.tokenizer:
-        split = tf.strings.split(values)
+        split = tf.strings.split(texts)
         unk_id = -1 if encoder.tokenizer.unk_id is None else encoder.tokenizer.unk_id
         unknown = row_sums(ids.with_values(tf.cast(ids.values == unk_id, tf.int32)))
         words = tf.cast(split.row_lengths(), tf.int32)
         characters = row_sums(tf.strings.length(split, "UTF8_CHAR"))
+        parts = split if texts is raw else tf.strings.split(raw)
     else:
-        split = tf.as_string(flat)
+        parts = tf.as_string(raw.merge_dims(1, -1))
     highest = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
     return Measures(
         tf.cast(ids.row_lengths(), tf.int32),
         tf.maximum(highest, -1),
-        tf.strings.to_hash_bucket_fast(joined(split, " "), 2**63 - 1),
+        tf.strings.to_hash_bucket_fast(joined(parts, " "), 2**63 - 1),
         unknown,
         words,
         characters,

@@ -1,12 +1,19 @@
-"""What batching works on: a pool's tokenized rows, whatever the task that made them."""
+"""The `RowMaker` protocol, and the rows that it hands to batching."""
 
+import abc
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import tensorflow as tf
 
-Field: TypeAlias = tf.Tensor | tf.RaggedTensor
+from tfseq.corpus import Corpus, Store
+from tfseq.rows import keys
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.features import Feature
+from tfseq.rows.windows.settings import Windows
+from tfseq.support.ragged import Examples, Field
+from tfseq.support.settings import BadSetting
 
 
 class Rows(NamedTuple):
@@ -23,9 +30,9 @@ class Rows(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """What became of each record, as boolean vectors."""
+    """What became of each example, as boolean vectors."""
 
-    # By reason. No record has two.
+    # By reason. No example has two.
     dropped: dict[str, tf.Tensor]
     # Kept, but worth counting. There is always a "cut".
     noted: dict[str, tf.Tensor]
@@ -35,43 +42,152 @@ class Outcomes(NamedTuple):
 class Padding:
     """How a field is made dense. A filler row holds `value` throughout."""
 
-    value: int | float | bool | str = 0
+    # None is the zero of the field's type.
+    value: int | None = None
     # Fixed sizes of the axes after the first; None, or no entry, means the batch's longest.
     shape: tuple[int | None, ...] = ()
+    # The sequence for whose every token the field has a value, if any.
+    sequence: str | None = None
+
+    def of_zeros(self) -> "Padding":
+        return dataclasses.replace(self, value=None)
 
 
-class RowMaker(Protocol):
-    """Tokenizes and filters a pool's records, in the graph."""
+class RowShapes(NamedTuple):
+    """What batching must know of the rows before it has seen any."""
+
+    # By batch key. Other fields are padded with zeros, and `index` with -1.
+    paddings: Mapping[str, Padding]
+    # No row is larger. None when only the data can tell.
+    largest_size: int | None
+    # By sequence, the tokens in a packed row.
+    widths: Mapping[str, int] = {}
+
+
+class RowSettings(NamedTuple):
+    """The sections of a config that say how rows are made."""
+
+    features: Mapping[str, Feature]
+    windows: Windows | None
+
+
+class BatchingLimits(Protocol):
+    """The settings of batching, as a row maker's rules see them."""
 
     @property
-    def paddings(self) -> Mapping[str, Padding]:
-        """By batch key. Other fields are padded with zeros, and `index` with -1."""
+    def method(self) -> str: ...
+    @property
+    def sort_by(self) -> str | None: ...
+    @property
+    def fixed_shapes(self) -> int | None: ...
+    def check_rows_fit(self, length: int, owner: str) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class RowJob:
+    """What a row maker is made for."""
+
+    settings: RowSettings
+    encoders: Mapping[str, SequenceEncoder]
+    # Those that the examples have.
+    columns: Collection[str]
+    mode: str
+    fixed_shapes: bool = False
 
     @property
-    def largest_size(self) -> int | None:
-        """No row is larger. None when only the data can tell."""
-
-    def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]: ...
+    def training(self) -> bool:
+        return self.mode == "train"
 
 
-def example_fields(records: Mapping[str, Field], names: Iterable[str]) -> dict[str, Field]:
+class RowMaker(abc.ABC):
+    """Tokenizes a pool's examples, and then makes rows of them, in the graph.
+
+    The class methods are its rules for a config. They raise `BadSetting`.
+    """
+
+    # Whether its corpora hold questions, with their answers and their features for each token.
+    reads_questions: ClassVar[bool] = False
+    # Texts into which other columns point, so that a transform must keep their lengths.
+    anchored_texts: tuple[str, ...] = ()
+    # The columns that `tokenize` adds with a value for each token, and the feature of each.
+    token_columns: Mapping[str, str] = {}
+    shapes: RowShapes
+
+    def __init__(self, job: RowJob) -> None:
+        self.job = job
+
+    @classmethod
+    def taken_names(cls, settings: RowSettings) -> set[str]:
+        """Batch keys and columns, which no feature or transform may use as its own."""
+        sequences = (
+            keys.keys_of(name) for name, each in settings.features.items() if each.is_sequence
+        )
+        always = {key for each in sequences for key in (each.ids, each.length, each.update_tokens)}
+        return {*always, *keys.BOOKKEEPING, "malformed"} - {keys.WEIGHT}
+
+    @classmethod
+    def check_features(cls, settings: RowSettings) -> None:
+        for name, feature in settings.features.items():
+            if feature.max_per_token or (feature.type == "number" and feature.rank):
+                key = "max_per_token" if feature.max_per_token else "rank"
+                what = key if feature.max_per_token else "the rank of a number"
+                raise BadSetting(
+                    ["features", name, key],
+                    f"features.{name}: {what} applies only with `task: qa`. Remove it.",
+                )
+
+    @classmethod
+    def check_corpus(cls, corpus: Corpus) -> None:
+        if corpus.side_file:
+            raise BadSetting(["side_file"], "side_file applies only with `task: qa`. Remove it.")
+
+    @classmethod
+    @abc.abstractmethod
+    def check_batching(cls, settings: RowSettings, batching: BatchingLimits) -> None: ...
+
+    @classmethod
+    def plain_features(cls, settings: RowSettings) -> Mapping[str, Feature]:
+        """Those that a user's dataset holds as one value or array each."""
+        return settings.features
+
+    @classmethod
+    def dataset_columns(
+        cls, settings: RowSettings, example: Mapping[str, Any], mode: str
+    ) -> Examples:
+        """The other columns of one example of a user's dataset."""
+        return {}
+
+    def check_store(self, store: Store) -> None:  # noqa: B027
+        """Raises for what is wrong in a corpus, but only shows with the tokenizer."""
+
+    def ids_key(self, feature: str) -> str:
+        """The batch key that holds this feature's tokens."""
+        return keys.keys_of(feature).ids
+
+    def tokenize(self, examples: Examples) -> Examples:
+        """The examples, with each text replaced by all of its ids, without BOS and EOS."""
+        ids: Examples = {}
+        for name, encoder in self.job.encoders.items():
+            if name in examples:
+                # One at a time, since tokenizing takes many times the memory of its result.
+                with tf.control_dependencies([each.row_splits for each in ids.values()]):
+                    values = tf.nest.map_structure(tf.identity, examples[name])
+                ids[name] = encoder.bare_ids(values)
+        return examples | ids
+
+    @abc.abstractmethod
+    def __call__(
+        self, examples: Examples, is_gone: tf.Tensor, token_fields: Mapping[str, str]
+    ) -> tuple[Rows, Outcomes]:
+        """The rows of tokenized examples, but for those that an earlier stage has dropped.
+
+        `token_fields` has the feature of each column that a transform added. Rows hold such a
+        column beside that feature's ids, with zeros for the marks.
+        """
+
+
+def example_fields(examples: Examples, names: Iterable[str]) -> dict[str, Field]:
     """What all rows of an example share: the named scalars, `index` and `weight`."""
-    weight = records.get("weight", tf.ones_like(records["index"], tf.float32))
-    return {**{name: records[name] for name in names}, "index": records["index"], "weight": weight}
-
-
-def take(fields: Mapping[str, Field], rows: tf.Tensor) -> dict[str, Field]:
-    return {key: tf.gather(field, rows) for key, field in fields.items()}
-
-
-def where(mask: tf.Tensor) -> tf.Tensor:
-    """The int32 places at which a vector is true."""
-    return tf.cast(tf.where(mask)[:, 0], tf.int32)
-
-
-def sorted_by(rows: tf.Tensor, major: tf.Tensor, minor: tf.Tensor | None = None) -> tf.Tensor:
-    """Stably sorts `rows` by int32 keys, which are given in the same order."""
-    keys = tf.cast(major, tf.int64)
-    if minor is not None:
-        keys = keys * 2**32 + tf.cast(minor, tf.int64)
-    return tf.gather(rows, tf.argsort(keys, stable=True))
+    index = examples[keys.INDEX]
+    weight = examples.get(keys.WEIGHT, tf.ones_like(index, tf.float32))
+    return {**{name: examples[name] for name in names}, keys.INDEX: index, keys.WEIGHT: weight}

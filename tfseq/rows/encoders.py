@@ -1,10 +1,12 @@
 """From a feature's raw values to its ids: the one path that training and the export share."""
 
+from collections.abc import Mapping
+
 import tensorflow as tf
 
-from tfseq.config import Config, Feature, Mode
 from tfseq.errors import ConfigError
-from tfseq.tokenizers import Tokenizer, load_tokenizer
+from tfseq.rows.features import Feature
+from tfseq.tokenizers import Tokenizer
 
 
 class SequenceEncoder(tf.Module):
@@ -25,7 +27,7 @@ class SequenceEncoder(tf.Module):
         return None if self.limit is None else self.limit - self.marks
 
     def __call__(self, values: tf.Tensor | tf.RaggedTensor) -> tf.RaggedTensor:
-        """The ids as inference sees them: cut to the limit, with BOS and EOS."""
+        """The ids as inference sees them, transforms aside: cut to the limit, with BOS and EOS."""
         return self.mark(self.truncate(self.bare_ids(values)))
 
     def bare_ids(self, values: tf.Tensor | tf.RaggedTensor) -> tf.RaggedTensor:
@@ -38,14 +40,18 @@ class SequenceEncoder(tf.Module):
         kept = tf.ragged.range(starts, starts + tf.minimum(ids.row_lengths(), self.room))
         return kept.with_values(tf.gather(ids.values, kept.values))
 
-    def mark(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
+    def mark(self, ids: tf.RaggedTensor, with_zeros: bool = False) -> tf.RaggedTensor:
+        """Adds BOS and EOS or, to another field of the same tokens, a zero for each."""
         if not self.marks:
             return ids
         # Row i is pieces 3i, 3i+1 and 3i+2 of one gather; tf.concat on ragged rows is far slower.
         rows = tf.range(ids.nrows())
         bos, eos = ([] if id_ is None else [id_] for id_ in (self._bos_id, self._eos_id))
+        marks = (
+            tf.zeros([self.marks], ids.dtype) if with_zeros else tf.constant(bos + eos, tf.int32)
+        )
         table = tf.RaggedTensor.from_row_splits(
-            tf.concat([ids.values, tf.constant(bos + eos, tf.int32)], 0),
+            tf.concat([ids.values, marks], 0),
             tf.concat([ids.row_splits, ids.row_splits[-1] + [len(bos), self.marks]], 0),
             validate=False,
         )
@@ -54,13 +60,14 @@ class SequenceEncoder(tf.Module):
         return tf.RaggedTensor.from_row_splits(parts.values, parts.row_splits[::3], validate=False)
 
 
-def load_encoders(config: Config, mode: Mode) -> dict[str, SequenceEncoder]:
+def load_encoders(
+    features: Mapping[str, Feature], max_tokens: int | None
+) -> dict[str, SequenceEncoder]:
     """An encoder for each text or ids feature. Features with equal settings share a tokenizer."""
-    max_tokens = config.batching_for(mode).max_tokens
-    settings = {each.tokenizer for each in config.features.values() if each.tokenizer}
-    tokenizers = {each: load_tokenizer(each) for each in settings}
+    settings = {each.tokenizer for each in features.values() if each.tokenizer}
+    tokenizers = {each: each.load() for each in settings}
     encoders = {}
-    for name, feature in config.features.items():
+    for name, feature in features.items():
         tokenizer = tokenizers[feature.tokenizer] if feature.tokenizer else None
         if tokenizer:
             check_tokenizer(name, feature, tokenizer)

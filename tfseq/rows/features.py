@@ -1,11 +1,12 @@
 """The settings of one feature: a column of the corpus, and how it becomes a tensor."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import pydantic
 
-from tfseq.config.tokenizers import TokenizerConfig
-from tfseq.support.settings import Count, Natural, Section
+from tfseq.corpus.values import ValueSettings
+from tfseq.support.settings import BadSetting, Count, Natural
+from tfseq.tokenizers import AnyTokenizer
 
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
 _KEYS_OF_TYPE = {
@@ -16,19 +17,13 @@ _KEYS_OF_TYPE = {
 }
 
 
-class Feature(Section):
-    type: Literal["text", "ids", "label", "number"] = "text"
-    tokenizer: TokenizerConfig | None = None
+class Feature(ValueSettings):
+    tokenizer: AnyTokenizer | None = None
     bos: bool = False
     eos: bool = False
     max_length: Count | None = None
     overflow: Literal["drop", "truncate", "split"] = "drop"
     pad_to: Count | None = None
-    embedding_rows: Count | None = None
-    # A label's id is its place in this list. Without it, labels are the ids themselves.
-    names: tuple[Annotated[str, pydantic.Field(coerce_numbers_to_str=True)], ...] | None = None
-    # How deeply an example's ids are nested. By default, as in the corpus.
-    rank: Count | None = None
     pad_id: Natural = 0
     # With `task: qa`, ids and numbers that have a rank go with the tokens. This caps their lists.
     max_per_token: Count | None = None
@@ -41,7 +36,9 @@ class Feature(Section):
     def _keys_suit_the_type(self) -> Self:
         changed = self.model_dump(exclude_defaults=True).keys()
         for key in sorted(changed - _KEYS_OF_TYPE[self.type] - {"type"}):
-            raise ValueError(f"{key} does not apply to a feature of type {self.type}. Remove it.")
+            raise BadSetting(
+                [key], f"{key} does not apply to a feature of type {self.type}. Remove it."
+            )
         if self.type == "text" and self.tokenizer is None:
             raise ValueError(
                 "a text feature needs a tokenizer, such as "

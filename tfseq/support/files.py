@@ -93,6 +93,13 @@ def read_pieces(source: Any) -> Iterator[bytes]:
         raise Unreadable(f"cannot be read: {cause}. Check the path and its permissions.") from None
 
 
+def read_bytes(path: str) -> bytes:
+    try:
+        return b"".join(read_pieces(path))
+    except Unreadable as error:
+        raise DataError(f"{path}: {error}") from None
+
+
 def stamp(path: str) -> Stamp:
     try:
         if is_local(path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfseq.errors import DataError
-from tfseq.support.files import Unreadable, read_pieces
+from tfseq.support.files import read_bytes
 
 # Files that were joined by `cat` keep their BOMs.
 _VALUE_START = re.compile(r"[^\s\ufeff]")
@@ -14,9 +14,7 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 def read_text(path: str, encoding: str) -> str:
     try:
-        return b"".join(read_pieces(path)).decode(encoding)
-    except Unreadable as error:
-        raise DataError(f"{path}: {error}") from None
+        return read_bytes(path).decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(

@@ -3,7 +3,14 @@
 TensorFlow's own use a mask of rows x longest row, so one long line in a pool takes gigabytes.
 """
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
 import tensorflow as tf
+
+# A value for each example or row, and several of those by name.
+Field: TypeAlias = tf.Tensor | tf.RaggedTensor
+Examples: TypeAlias = dict[str, Field]
 
 
 def row_numbers(rows: tf.RaggedTensor) -> tf.Tensor:
@@ -27,3 +34,20 @@ def masked(rows: tf.RaggedTensor, kept: tf.Tensor) -> tf.RaggedTensor:
     lengths = row_sums(rows.with_values(tf.cast(kept, rows.row_splits.dtype)))
     values = tf.boolean_mask(rows.values, kept)
     return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+
+
+def take(fields: Mapping[str, Field], rows: tf.Tensor) -> dict[str, Field]:
+    return {key: tf.gather(field, rows) for key, field in fields.items()}
+
+
+def where(mask: tf.Tensor) -> tf.Tensor:
+    """The int32 places at which a vector is true."""
+    return tf.cast(tf.where(mask)[:, 0], tf.int32)
+
+
+def sorted_by(rows: tf.Tensor, major: tf.Tensor, minor: tf.Tensor | None = None) -> tf.Tensor:
+    """Stably sorts `rows` by int32 keys, which are given in the same order."""
+    keys = tf.cast(major, tf.int64)
+    if minor is not None:
+        keys = keys * 2**32 + tf.cast(minor, tf.int64)
+    return tf.gather(rows, tf.argsort(keys, stable=True))

@@ -9,12 +9,19 @@ import tensorflow as tf
 
 Key = Sequence[int | tf.Tensor]
 
+# The column that tells in which pass over its corpus an example was drawn. Without it, the first.
+PASS = "tfseq:pass"
+
 
 def random_numbers(key: Key, items: tf.Tensor) -> tf.Tensor:
     """A non-negative int64 for each of a vector of integers."""
     salt = _hash(tf.stack([tf.cast(_tensor(part), tf.int64) for part in key])[None])
-    items = tf.cast(items, tf.int64)
-    return _hash(tf.stack([tf.broadcast_to(salt, tf.shape(items)), items], axis=1))
+    return mixed(tf.broadcast_to(salt, tf.shape(items)), items)
+
+
+def mixed(*vectors: tf.Tensor) -> tf.Tensor:
+    """A non-negative int64 for each place, from the integers that the vectors have there."""
+    return _hash(tf.stack([tf.cast(each, tf.int64) for each in vectors], axis=1))
 
 
 def permutation(key: Key, count: int | tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """What every part of a config shares: no unknown keys, and paths relative to the file."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Any
 
 import pydantic
@@ -9,16 +9,22 @@ import pydantic
 from tfseq.errors import suggest
 
 
-def _absolute(path: str, info: pydantic.ValidationInfo) -> str:
+class Overriding(str):
+    """A value that replaces one of a file's. As a path, it starts from the current folder."""
+
+
+def absolute_path(path: str, folder: str) -> str:
     if "://" in path:
         return path
-    folder = (info.context or {}).get("folder", "")
-    joined = os.path.join(folder, os.path.expanduser(path))
+    joined = os.path.join("" if isinstance(path, Overriding) else folder, os.path.expanduser(path))
     return joined if "://" in joined else os.path.abspath(joined)
 
 
-def _as_string(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _absolute(value: Any, info: pydantic.ValidationInfo) -> Any:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not (path and isinstance(path, str)):
+        return path
+    return absolute_path(path, (info.context or {}).get("folder", ""))
 
 
 def _as_list(value: Any) -> Any:
@@ -31,12 +37,7 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-Path = Annotated[
-    str,
-    pydantic.Field(min_length=1),
-    pydantic.BeforeValidator(_as_string),
-    pydantic.AfterValidator(_absolute),
-]
+Path = Annotated[str, pydantic.Field(min_length=1), pydantic.BeforeValidator(_absolute)]
 Paths = Annotated[
     tuple[Path, ...], pydantic.Field(min_length=1), pydantic.BeforeValidator(_as_list)
 ]
@@ -60,12 +61,12 @@ class Section(pydantic.BaseModel):
 def require_known(keys: Iterable[Any], known: Collection[str]) -> None:
     for key in keys:
         if key not in known:
-            raise UnknownKey(key, suggest(str(key), known))
+            raise BadSetting([key], f"unknown key {key!r}. {suggest(str(key), known)}")
 
 
-class UnknownKey(ValueError):
-    """Carries the key, so that the message can point at its line."""
+class BadSetting(ValueError):
+    """Carries the keys that lead to the fault, so that the message can point at its line."""
 
-    def __init__(self, key: object, advice: str) -> None:
-        super().__init__(f"unknown key {key!r}. {advice}")
-        self.key = key
+    def __init__(self, keys: Sequence[Any], message: str) -> None:
+        super().__init__(message)
+        self.keys = tuple(keys)

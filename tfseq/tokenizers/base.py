@@ -1,14 +1,14 @@
 """What every tokenizer offers. All methods are pure graph ops, and can be exported."""
 
 import abc
-import hashlib
-import json
 from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support.hashing import digest
 from tfseq.support.ragged import masked
+from tfseq.tokenizers.words import singly
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
 
@@ -19,42 +19,48 @@ _plain_ops = tf.autograph.experimental.do_not_convert
 class Tokenizer(tf.Module, abc.ABC):
     """Turns a vector of strings into ragged rows with int64 splits, and back.
 
-    An empty or whitespace-only string gives an empty row. Every id is below `vocab_size`.
+    Users call `encode`, `decode`, `tokenize` and `detokenize`. A new kind sets `vocab_size` and
+    the special ids that it has, and writes `to_ids` and `from_ids`; the other hooks are optional.
+    Every id is below `vocab_size`.
     """
 
     vocab_size: int
-    bos_id: int | None
-    eos_id: int | None
-    unk_id: int | None
+    bos_id: int | None = None
+    eos_id: int | None = None
+    unk_id: int | None = None
     # Changes whenever any text would get other ids; independent of paths and line endings.
     fingerprint: str
     # None when the vocabulary has no token for padding.
-    _own_pad_id: int | None
+    _own_pad_id: int | None = None
 
     @property
     def pad_id(self) -> int:
         return self._own_pad_id or 0
 
+    @pad_id.setter
+    def pad_id(self, id_: int | None) -> None:
+        self._own_pad_id = id_
+
     @_plain_ops
     def tokenize(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to pieces `[n, None]`."""
-        return self._tokenize(_as_texts(texts))
+        return self.to_pieces(_as_texts(texts))
 
     @_plain_ops
     def encode(self, texts: Any) -> tf.RaggedTensor:
         """Strings `[n]` to int32 ids `[n, None]`, without BOS or EOS."""
-        return self._encode(_as_texts(texts))
+        return self.to_ids(_as_texts(texts))
 
     @_plain_ops
     def encode_with_offsets(self, texts: Any) -> Offsets:
         """The ids of `encode`, with each one's start and exclusive end in its text's characters."""
-        return self._encode_with_offsets(_as_texts(texts))
+        return self.to_ids_with_offsets(_as_texts(texts))
 
     @_plain_ops
     def detokenize(self, pieces: Any) -> tf.Tensor:
         """Pieces `[n, None]` to strings `[n]`."""
         rows = _as_rows(pieces, tf.string)
-        return self._detokenize(masked(rows, rows.values != ""))
+        return self.from_pieces(masked(rows, rows.values != ""))
 
     @_plain_ops
     def decode(self, ids: Any) -> tf.Tensor:
@@ -65,23 +71,35 @@ class Tokenizer(tf.Module, abc.ABC):
         rows = _as_rows(ids, tf.int32, padding=self.pad_id)
         silent = [id_ for id_ in (self._own_pad_id, self.bos_id, self.eos_id) if id_ is not None]
         spoken = tf.reduce_all(rows.values[:, None] != tf.constant(silent, tf.int32), axis=1)
-        return self._decode(masked(rows, spoken))
+        return self.from_ids(masked(rows, spoken))
 
     @abc.abstractmethod
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor: ...
+    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """A row of ids for each string, without BOS or EOS."""
 
     @abc.abstractmethod
-    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor: ...
+    def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        """A string for each row of ids, from which BOS, EOS and padding are gone."""
 
-    @abc.abstractmethod
-    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor: ...
+    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """By default, a piece is what its id decodes to on its own."""
+        ids = self.to_ids(texts)
+        return ids.with_values(self.from_ids(singly(ids.values)))
 
-    @abc.abstractmethod
-    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor: ...
+    def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+        known = self.from_ids(singly(tf.range(self.vocab_size)))
+        distinct, which = tf.unique(tf.concat([known, pieces.values], 0))
+        first = tf.math.unsorted_segment_min(tf.range(tf.size(which)), which, tf.size(distinct))
+        ids = tf.gather(first, which[self.vocab_size :])
+        if self.unk_id is not None:
+            ids = tf.where(ids < self.vocab_size, ids, self.unk_id)
+        return self.decode(pieces.with_values(ids))
 
-    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+    def to_ids_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        """The ids, starts and ends of `encode_with_offsets`, which question answering needs."""
         raise ConfigError(
-            f"{type(self).__name__} gives no offsets. Use a wordpiece or sentencepiece tokenizer."
+            f"{type(self).__name__} gives no offsets. Use a wordpiece or sentencepiece tokenizer, "
+            "or give a plug-in the method `to_ids_with_offsets`."
         )
 
 
@@ -91,7 +109,7 @@ def blank_to_empty(texts: tf.Tensor) -> tf.Tensor:
 
 
 def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=bytes.hex).encode()).hexdigest()
+    return digest(parts)
 
 
 def _as_texts(texts: Any) -> tf.Tensor:

@@ -4,8 +4,8 @@ import re
 
 import tensorflow as tf
 
-from tfseq import corpus
 from tfseq.errors import DataError, VocabularyError
+from tfseq.support.lines import read_lines
 
 # What separates the pieces of a tokenized line. A no-break space can be part of a token.
 ASCII_SPACES = " \t\n\v\f\r"
@@ -22,7 +22,7 @@ def read_entries(path: str) -> list[list[str]]:
     """The fields of each line. The first is a token, which no other line may have."""
     require_file(path)
     try:
-        lines = [line for chunk in corpus.read_lines(path) for line in chunk]
+        lines = [line for chunk in read_lines(path) for line in chunk]
     except DataError as error:
         raise VocabularyError(str(error)) from None
     entries = list(map(re.compile(f"[^{ASCII_SPACES}]+").findall, lines))

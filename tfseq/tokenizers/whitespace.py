@@ -1,17 +1,22 @@
 """Tokenizers that look whole tokens up in a list, and the plainest of them."""
 
 import abc
-from typing import Any, Self
+from typing import Any, Literal
 
 import tensorflow as tf
 
-from tfseq.config.tokenizers import WhitespaceConfig
+from tfseq.errors import ConfigError
+from tfseq.support.log import logger
+from tfseq.support.settings import Path
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Tokenizer, blank_to_empty, fingerprint
+from tfseq.tokenizers.building import Recipe, Users, Workshop, as_file
+from tfseq.tokenizers.settings import TokenizerSettings
 from tfseq.tokenizers.vocabulary import id_of, read_tokens
 
 SPECIALS = "<blank>", "<s>", "</s>"
 UNKNOWN = "<unk>"
+_DEFAULT_WORDS = 50_000
 
 
 class LookupTokenizer(Tokenizer, abc.ABC):
@@ -27,14 +32,14 @@ class LookupTokenizer(Tokenizer, abc.ABC):
         pairs = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens)))
         self._table = tf.lookup.StaticHashTable(pairs, self.unk_id)
 
-    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._look_up(self._tokenize(texts))
+    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._look_up(self.to_pieces(texts))
 
     def _look_up(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         return tokens.with_values(self._table.lookup(tokens.values))
 
-    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._detokenize(tf.gather(self._tokens, ids))
+    def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return self.from_pieces(tf.gather(self._tokens, ids))
 
 
 class WhitespaceTokenizer(LookupTokenizer):
@@ -42,17 +47,57 @@ class WhitespaceTokenizer(LookupTokenizer):
         super().__init__(tokens, {"type": "whitespace"})
         self._undo = undo
 
-    @classmethod
-    def load(cls, config: WhitespaceConfig) -> Self:
-        return cls(read_tokens(config.vocabulary), config.undo)
-
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return split(texts)
 
-    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+    def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         return markers.join(pieces, self._undo)
 
 
 def split(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits at ASCII whitespace only: subword tools leave no-break spaces inside pieces."""
     return tf.strings.split(blank_to_empty(texts))
+
+
+class WordListSettings(TokenizerSettings):
+    """For the kinds whose vocabulary lists whole tokens."""
+
+    vocabulary: Path
+
+    # Such a list always misses some.
+    most_unknown = 0.05
+
+    @abc.abstractmethod
+    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """The tokens of each text, before there is a vocabulary."""
+
+    def recipes(self) -> dict[str, Recipe]:
+        return {"vocabulary": Recipe(_build_list)}
+
+
+class WhitespaceSettings(WordListSettings):
+    type: Literal["whitespace"]
+    # The subword marker that decoding undoes.
+    undo: Literal["▁", "￭", "@@", "##"] | None = None
+
+    reads_pieces = True
+
+    def load(self) -> WhitespaceTokenizer:
+        return WhitespaceTokenizer(read_tokens(self.vocabulary), self.undo)
+
+    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return split(texts)
+
+
+def _build_list(workshop: Workshop, users: Users) -> bytes:
+    size = workshop.options.size or _DEFAULT_WORDS
+    if size <= len(SPECIALS):
+        raise ConfigError(f"size is {size}, which {', '.join(SPECIALS)} use up. Raise --size.")
+    counts = workshop.count(users, lambda settings: settings.split)
+    reserved = {*SPECIALS, UNKNOWN}
+    tokens = [*SPECIALS, *(each for each in workshop.frequent(counts) if each not in reserved)]
+    del tokens[size:]
+    workshop.report(len(tokens), size)
+    share = sum(counts[token] for token in tokens) / counts.total()
+    logger.info("They cover %.2f%% of the text; other tokens get id %d", 100 * share, len(tokens))
+    return as_file(tokens)

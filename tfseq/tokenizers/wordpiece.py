@@ -3,16 +3,17 @@
 import enum
 import functools
 import unicodedata
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import tensorflow as tf
 import tensorflow_text
 
-from tfseq.config.tokenizers import WordPieceConfig
 from tfseq.errors import VocabularyError
 from tfseq.support.ragged import row_numbers
+from tfseq.support.settings import Path
 from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
+from tfseq.tokenizers.building import DEFAULT_SUBWORDS, Recipe, Users, Workshop, as_file
 from tfseq.tokenizers.characters import (
     as_strings,
     look_up,
@@ -21,6 +22,8 @@ from tfseq.tokenizers.characters import (
     substitute,
     unicode_tables,
 )
+from tfseq.tokenizers.sentencepiece import learning
+from tfseq.tokenizers.settings import TokenizerSettings
 from tfseq.tokenizers.vocabulary import id_of, read_tokens
 from tfseq.tokenizers.words import by_word, regroup
 
@@ -61,27 +64,17 @@ class WordPieceTokenizer(Tokenizer):
             tokens, max_bytes_per_word=4 * LONGEST_WORD, no_pretokenization=True
         )
 
-    @classmethod
-    def load(cls, config: WordPieceConfig) -> Self:
-        tokens = read_tokens(config.vocabulary)
-        if UNKNOWN not in tokens:
-            raise VocabularyError(
-                f"{config.vocabulary} has no {UNKNOWN}, which WordPiece needs for unknown words. "
-                "Add it as the last line."
-            )
-        return cls(tokens, config.lowercase)
+    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return tf.gather(self._tokens, self.to_ids(texts))
 
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return tf.gather(self._tokens, self._encode(texts))
-
-    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         def encode_each(units: tf.Tensor) -> tf.RaggedTensor:
             words = _find_words(units, self._lowercase)
             return regroup(self._ids_of_words(words), words.texts.row_splits)
 
         return by_word(encode_each, texts)
 
-    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
+    def to_ids_with_offsets(self, texts: tf.Tensor) -> Offsets:
         words = _find_words(texts, self._lowercase)
         pieces = self._ids_of_words(words)
         # The pieces tile the words' characters, so their widths add up to their places.
@@ -101,16 +94,42 @@ class WordPieceTokenizer(Tokenizer):
         texts = tf.where(words.lengths > LONGEST_WORD, " ", words.texts.values)
         return tf.cast(self._kernel.tokenize(texts), tf.int32)
 
-    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+    def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         return markers.join(pieces, "##")
 
-    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._detokenize(tf.gather(self._tokens, ids))
+    def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return self.from_pieces(tf.gather(self._tokens, ids))
 
 
-def split(texts: tf.Tensor, config: WordPieceConfig) -> tf.RaggedTensor:
-    """The normalized words that WordPiece cuts into pieces."""
-    return by_word(lambda units: _find_words(units, config.lowercase).texts, texts)
+class WordPieceSettings(TokenizerSettings):
+    type: Literal["wordpiece"]
+    vocabulary: Path
+    lowercase: bool = False
+
+    def load(self) -> WordPieceTokenizer:
+        tokens = read_tokens(self.vocabulary)
+        if UNKNOWN not in tokens:
+            raise VocabularyError(
+                f"{self.vocabulary} has no {UNKNOWN}, which WordPiece needs for unknown words. "
+                "Add it as the last line."
+            )
+        return WordPieceTokenizer(tokens, self.lowercase)
+
+    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """The normalized words that WordPiece cuts into pieces."""
+        return by_word(lambda units: _find_words(units, self.lowercase).texts, texts)
+
+    def recipes(self) -> dict[str, Recipe]:
+        return {"vocabulary": Recipe(_build_pieces)}
+
+
+def _build_pieces(workshop: Workshop, users: Users) -> bytes:
+    counts = workshop.count(users, lambda settings: settings.split)
+    size = workshop.options.size or DEFAULT_SUBWORDS
+    words = {word: counts[word] for word in workshop.frequent(counts)}
+    tokens = learning.wordpieces(words, size, workshop.options.character_coverage, SPECIALS)
+    workshop.report(len(tokens), size)
+    return as_file(tokens)
 
 
 def _find_words(texts: tf.Tensor, lowercase: bool) -> _Words:

@@ -40,6 +40,7 @@ def check_destination(folder: str) -> None:
 def _save(module: tf.Module, task: Task, signatures: dict[str, Callable], folder: str) -> None:
     check_destination(folder)
     module.encoders = list(task.encoders.values())
+    module.preprocessors = task.preprocessors
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
     module.__call__ = signatures["serving_default"]
     folder, draft = draft_beside(folder)

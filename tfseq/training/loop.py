@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-import tfseq
 from tfseq.config import Config
 from tfseq.errors import CheckpointError, ConfigError, Error
+from tfseq.pipeline import task_rules
+from tfseq.pipeline.input_fn import make_input_fn
 from tfseq.support.log import logger
 from tfseq.training import checkpoints, lock, schedule, strategies
 from tfseq.training.model_dir import check_same_model, initial_state, save_config
@@ -62,9 +63,9 @@ class Trainer:
             )
         self.state.data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
         self._eval_input = None
-        if config.data.eval:
-            self._eval_input = tfseq.make_input_fn(config.unpacked("eval"), "eval")
-            self.task.check_eval(self._eval_input)
+        if config.has_data("eval"):
+            self._eval_input = make_input_fn(config.unpacked("eval"), "eval")
+            task_rules.check_scorable(self._eval_input)
 
         self._dataset = strategy.distribute_datasets_from_function(self.input_fn)
         with strategy.scope():
@@ -102,9 +103,9 @@ class Trainer:
         """Sets `input_fn`. If it could not go on from the checkpoint, returns why."""
         try:
             start = saved.position if saved else None
-            self.input_fn = tfseq.make_input_fn(self._config, "train", start=start)
+            self.input_fn = make_input_fn(self._config, "train", start=start)
         except CheckpointError as error:
-            self.input_fn = tfseq.make_input_fn(self._config, "train")
+            self.input_fn = make_input_fn(self._config, "train")
             found, before = self.input_fn.fingerprints, saved.data if saved else {}
             changed = [what for key, what in _DATA_CHANGES.items() if found[key] != before.get(key)]
             return f"the {' and the '.join(changed)} changed." if changed else str(error)

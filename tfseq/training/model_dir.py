@@ -5,7 +5,8 @@ import os
 import tensorflow as tf
 import yaml
 
-from tfseq.config import Config, load_config
+from tfseq.config import Config, load_config, parse_config
+from tfseq.config.overrides import Overrides
 from tfseq.errors import CheckpointError
 from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
@@ -17,12 +18,12 @@ _CONFIG = "resolved_config.yaml"
 
 def save_config(model_dir: str, config: Config) -> None:
     """Copies the vocabularies too, so that the folder can be moved and outlives the corpus."""
-    settings = config.model_dump(mode="json", exclude_defaults=True)
+    settings = config.as_written()
     settings |= config.model_dump(mode="json", include={"seed", "model", "training", "decoding"})
     copies: dict[str, str] = {}
-    for name, feature in settings["features"].items():
-        tokenizer = feature.get("tokenizer", {})
-        for key in sorted(tokenizer.keys() & {"model", "vocabulary"}):
+    for name, own in config.tokenizers.items():
+        tokenizer = settings["features"][name]["tokenizer"]
+        for key in sorted(own.files()):
             suffix = ".gz" if tokenizer[key].lower().endswith(".gz") else ""
             tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}{suffix}")
     for original, copy in copies.items():
@@ -32,7 +33,9 @@ def save_config(model_dir: str, config: Config) -> None:
     write_atomically(os.path.join(model_dir, _CONFIG), text.encode())
 
 
-def read_config(model_dir: str, path: str | None = None) -> Config:
+def read_config(
+    model_dir: str, path: str | None = None, overrides: Overrides | None = None
+) -> Config:
     """The config at `path`, or else the one that the model was last trained with."""
     saved = os.path.join(model_dir, _CONFIG)
     if path is None and not checkpoints.exists(saved):
@@ -40,7 +43,7 @@ def read_config(model_dir: str, path: str | None = None) -> Config:
             f"{model_dir} holds no model. Check --model_dir, or train one there with "
             "`tfseq train --config`."
         )
-    return load_config(path or saved)
+    return load_config(parse_config(path or saved, overrides, None if path else model_dir))
 
 
 def load_trained(model_dir: str, config: Config, average: int = 1) -> Task:

@@ -9,7 +9,6 @@ import yaml
 
 from tests import support
 from tfseq import cli
-from tfseq.rows.encoders import load_encoders
 from tfseq.training import checkpoints, schedule
 
 OPTIONS = {
@@ -49,6 +48,7 @@ def saved(name="old.yml", data=None, **sections):
     return f"--config={name}"
 
 
+@pytest.mark.slow
 def test_the_usual_config_converts_gives_the_same_ids_and_trains(convert, capsys):
     os.makedirs("old/data")
     pathlib.Path("old/run.yml").write_text(QUICKSTART)
@@ -77,7 +77,7 @@ def test_the_usual_config_converts_gives_the_same_ids_and_trains(convert, capsys
     assert report.split("Not carried over: ")[1].split(" Check:")[0].count("- ") == 3
     assert "Not carried over: - model_dir: 'run'" in report
 
-    for side, encoder in load_encoders(config, "train").items():
+    for side, encoder in config.encoders("train").items():
         (path,) = config.data.train.corpora[0].files[side]
         assert encoder(tf.constant(support.read_lines(path))).to_list() == expected[side]
 

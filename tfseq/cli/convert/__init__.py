@@ -7,6 +7,7 @@ import os
 
 from absl import flags as absl_flags
 
+from tfseq.cli import common
 from tfseq.errors import ConfigError
 
 
@@ -73,5 +74,5 @@ def run(flags: absl_flags.FlagValues) -> None:
             raise ConfigError("--model_type and --auto_config are for OpenNMT-tf. Remove them.")
         given |= nematus.parse_flags(flags.nematus_flags) if flags.nematus_flags else {}
         conversion = nematus.from_nematus(given, flags.output, folders, flags.devices)
-    conversion.save(flags.overwrite)
+    conversion.save(flags.overwrite, common.overrides(flags))
     print(f"{conversion.report()}\nWrote {', '.join([flags.output, *conversion.files])}.")

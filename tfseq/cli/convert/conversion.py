@@ -11,6 +11,7 @@ import yaml
 
 from tfseq.cli.convert.settings import Settings
 from tfseq.config import parse_config
+from tfseq.config.overrides import overridden
 from tfseq.errors import ConfigError
 from tfseq.support.writing import write_atomically
 
@@ -101,14 +102,16 @@ class Conversion:
             reason = f" ({self.reasons[max(starts, key=len)]})" if starts else ""
             yield f"{key}: {_shown(value)}{reason}"
 
-    def save(self, overwrite: bool) -> None:
+    def save(self, overwrite: bool, overrides: Mapping[str, Any]) -> None:
         """Writes the config, with the report as its opening comment."""
         try:
-            parse_config(self.config)
+            parse_config(self.config, overrides)
         except ConfigError as error:
             raise ConfigError(f"These settings make no valid tfseq config.\n{error}") from None
         comment = textwrap.indent(f"Written by `tfseq convert`.\n{self.report()}", "# ")
-        text = yaml.safe_dump(self.config, allow_unicode=True, sort_keys=False)
+        text = yaml.safe_dump(
+            overridden(self.config, overrides), allow_unicode=True, sort_keys=False
+        )
         files = {**self.files, self.output: f"{comment}\n\n{text}"}
         for path in files:
             if not overwrite and tf.io.gfile.exists(path):

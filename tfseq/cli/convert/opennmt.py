@@ -10,8 +10,8 @@ from tfseq.cli.convert.conversion import Conversion
 from tfseq.cli.convert.opennmt_tokenization import tokenizer
 from tfseq.cli.convert.opennmt_training import model, training
 from tfseq.cli.convert.settings import Settings
-from tfseq.corpus import read_lines
 from tfseq.errors import ConfigError
+from tfseq.support.lines import read_lines
 from tfseq.support.settings import Count, Natural
 
 _SECTIONS = ("data", "train", "eval", "infer", "params")

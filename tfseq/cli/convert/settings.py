@@ -8,8 +8,8 @@ from typing import Any
 import pydantic
 import tensorflow as tf
 
-from tfseq.config.loading import read_yaml
 from tfseq.errors import ConfigError
+from tfseq.support.yaml_file import read_yaml
 
 # A dict under these keys replaces an earlier file's whole, as in OpenNMT-tf.
 _UNMERGED = ("optimizer_params", "decay_params")

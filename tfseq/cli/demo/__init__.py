@@ -9,6 +9,7 @@ import shlex
 from absl import flags as absl_flags
 
 from tfseq import cli
+from tfseq.cli import common
 from tfseq.cli.demo import starter
 from tfseq.errors import CheckpointError, ConfigError
 from tfseq.support.log import logger
@@ -33,13 +34,15 @@ def run(flags: absl_flags.FlagValues) -> int:
         for name in ("config.yaml", "model", "export", "test.de", "test.en")
     )
     limit = ["--updates", str(flags.updates)] if flags.updates else []
+    changes = [f"--set={each}" for each in flags.set]
     vocab = [["vocab", "--config", config, "--size", str(_VOCABULARY_SIZE)]]
     for name, *arguments in (
-        *([] if _has_vocabularies(config) else vocab),
+        *([] if _has_vocabularies(config, flags) else vocab),
         ["train", "--config", config, "--model_dir", model, *limit],
         ["evaluate", "--model_dir", model, "--input", german, "--reference", english],
         ["export", "--model_dir", model, "--output", export],
     ):
+        arguments += changes
         logger.info(f"\n$ {shlex.join(['tfseq', name, *arguments])}")
         try:
             if status := cli._dispatch(name, arguments):
@@ -71,17 +74,17 @@ def _fill(directory: str, updates: int) -> None:
             write_atomically(path, text.encode())
 
 
-def _has_vocabularies(config: str) -> bool:
+def _has_vocabularies(config: str, flags: absl_flags.FlagValues) -> bool:
     from tfseq.config import parse_config
-    from tfseq.tokenizers.building import missing_files
+    from tfseq.pipeline.vocabularies import missing_files
 
-    return not missing_files(parse_config(config))
+    return not missing_files(parse_config(config, common.overrides(flags)))
 
 
 def _show_translations(export: str, german: str, english: str) -> None:
     import tensorflow as tf
 
-    from tfseq.corpus import read_lines
+    from tfseq.support.lines import read_lines
 
     sources, references = (next(read_lines(path))[:_SHOWN] for path in (german, english))
     translations = tf.saved_model.load(export)(sources)["translation"].numpy()

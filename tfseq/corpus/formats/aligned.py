@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from tfseq.corpus.records import Chunk, Fault, Reading, Source
+from tfseq.corpus.formats.base import FormatKind
+from tfseq.corpus.records import Chunk, Malformed, Reading
+from tfseq.corpus.source import Source
 from tfseq.errors import DataError
 from tfseq.support.lines import Lines, scan_lines
 
 
-def read_aligned(source: Source) -> Reading:
+def _read(source: Source, _: object) -> Reading:
     chunks = (chunk for shard in range(len(source.shards)) for chunk in _chunks(source, shard))
     return Reading(source.columns(source.features), chunks)
 
@@ -48,7 +50,7 @@ def _chunks(source: Source, shard: int) -> Iterator[Chunk]:
         for name, cursor in cursors.items():
             _, chunk.values[name], faults = cursor.take(count)
             for row, cause in faults.items():
-                chunk.faults.setdefault(row, Fault(cause, name))
+                chunk.faults.setdefault(row, Malformed(cause, name))
         yield chunk
         line += count
     counts = {files[name]: cursor.count_to_end() for name, cursor in cursors.items()}
@@ -58,3 +60,6 @@ def _chunks(source: Source, shard: int) -> Iterator[Chunk]:
             f"{found}. Line-aligned files need equally many. Look for a missing line, a line "
             "break inside a sentence, or blank lines at the end."
         )
+
+
+ALIGNED = FormatKind(table=_read, common_keys=())

@@ -1,68 +1,28 @@
-"""Reads questions: SQuAD 1.1 and 2.0, labelled or not, and JSON Lines in Hugging Face's layout."""
+"""Reads SQuAD 1.1 and 2.0: one JSON value, in which the questions are nested."""
 
 import collections
-import contextlib
-import itertools
-import json
 import re
-import reprlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from tfseq.corpus import values
-from tfseq.corpus.formats.jsonl import json_records, nested_values
-from tfseq.corpus.formats.side_file import SideFile
-from tfseq.corpus.formats.token_features import TokenFeatureReader
-from tfseq.corpus.records import Column, Fault, Reading, Source, chunked
-from tfseq.rows.windows.settings import SIDES, per_token_ranks
-from tfseq.support.json_text import json_values, read_text
+from tfseq.corpus.formats.base import FormatKind
+from tfseq.corpus.questions.reader import NestedQuestion, id_of, unnest
+from tfseq.corpus.records import Malformed
+from tfseq.corpus.source import CorpusFile
+from tfseq.support.json_text import json_values
 
-# A question's own object, and then those around it: its paragraph, its article, its file.
-Layers = list[dict[str, Any]]
-
-_NESTING = ("data", "paragraphs", "qas")
 _ID = re.compile(r'"id"\s*:\s*("(?:[^"\\]|\\.)*"|\d{1,99})')
-_QA_COLUMNS = [
-    Column("id", "text"),
-    Column("answers", "text", 1),
-    # The characters of the first answer, which is the one trained on. Both are 0 without one.
-    Column("answer_start", "int32"),
-    Column("answer_end", "int32"),
-    Column("labelled", "bool"),
-]
 
 
-def read_questions(source: Source) -> Reading:
-    questions = (
-        (shard, *found)
-        for shard, path in enumerate(source.paths)
-        for found in _questions(path, source)
-    )
-    head = list(itertools.islice(questions, 1))
-    reader = _QuestionReader(source, head[0][2] if head else Fault("no questions"))
-    names = [column.name for column in reader.columns]
-    numbered = enumerate(itertools.chain(head, questions))
-    chunks = (
-        chunk
-        for shard, group in itertools.groupby(numbered, lambda each: each[1][0])
-        for chunk in chunked(
-            shard, names, ((line, reader(layers, number)) for number, (_, line, layers) in group)
-        )
-    )
-    return Reading(reader.columns, chunks)
-
-
-def _questions(path: str, source: Source) -> Iterator[tuple[int, Layers | Fault]]:
-    lines_of_id: dict[str, collections.deque[int]] = {}
-    if source.corpus.table_format == "jsonl":
-        found = json_records(path, source.corpus)
-    else:
-        text = read_text(path, source.corpus.encoding)
-        found, lines_of_id = json_values(path, text), _lines_of_ids(text)
-    for line, value in found:
-        for layers in _unnest(value, []):
-            own = None if isinstance(layers, Fault) else lines_of_id.get(_id_of(layers, -1))
-            yield own.popleft() if own else line, layers
+def _records(file: CorpusFile) -> Iterator[tuple[int, NestedQuestion | Malformed]]:
+    text = file.text()
+    lines_of_id = _lines_of_ids(text)
+    for line, value in json_values(file.path, text):
+        for layers in unnest(value, []):
+            if isinstance(layers, Malformed):
+                yield line, layers
+            else:
+                own = lines_of_id.get(id_of(layers, -1))
+                yield own.popleft() if own else line, NestedQuestion(layers)
 
 
 def _lines_of_ids(text: str) -> dict[str, collections.deque[int]]:
@@ -76,145 +36,4 @@ def _lines_of_ids(text: str) -> dict[str, collections.deque[int]]:
     return lines
 
 
-def _unnest(value: Any, outer: Layers) -> Iterator[Layers | Fault]:
-    for each in value if isinstance(value, list) else [value]:
-        if isinstance(each, Fault):
-            yield each
-        elif not isinstance(each, dict):
-            yield Fault(f"found {reprlib.repr(each)} where a question belongs. Make it an object.")
-        elif "question" not in each and (key := next(filter(each.__contains__, _NESTING), None)):
-            yield from _unnest(each[key], [each, *outer])
-        else:
-            yield [each, *outer]
-
-
-def _id_of(layers: Layers, number: int) -> str:
-    given = layers[0].get("id")
-    return str(number if given is None else given)
-
-
-class _QuestionReader:
-    """Turns a question into a row. Outside training, the first shows which features all have."""
-
-    def __init__(self, source: Source, first: Layers | Fault) -> None:
-        corpus, self._source = source.corpus, source
-        self._keys = {name: str((corpus.columns or {}).get(name, name)) for name in source.features}
-        extras = [key for name, key in self._keys.items() if name not in SIDES]
-        extras += [key.partition(".")[0] for key in extras if "." in key]
-        self._side_file = (
-            SideFile(corpus.side_file, corpus.encoding, extras) if corpus.side_file else None
-        )
-        self._held = {*source.required, *(set(SIDES) & source.features.keys())}
-        if not isinstance(first, Fault):
-            # A missing record is reported with its line, when the question is read.
-            with contextlib.suppress(ValueError):
-                first = self._completed(first, _id_of(first, 0))
-            found = collections.ChainMap(*first)
-            self._held |= {name for name, key in self._keys.items() if key in found}
-        ranks = per_token_ranks(source.features) if source.is_qa else {}
-        plain = source.columns(self._held - ranks.keys())
-        self._converters = {
-            name: values.converter(name, source.features[name]) for name, _, _ in plain
-        }
-        self._token_features = [
-            TokenFeatureReader(name, self._keys[name], source.features[name], rank)
-            for name, rank in ranks.items()
-            if name in self._held
-        ]
-        self.columns = [*plain, *(_QA_COLUMNS if source.is_qa else ())]
-        self.columns += [column for each in self._token_features for column in each.columns]
-
-    def __call__(self, layers: Layers | Fault, number: int) -> list[Any] | Fault:
-        if isinstance(layers, Fault):
-            return layers
-        id_ = _id_of(layers, number)
-        try:
-            return self._row(self._completed(layers, id_), id_)
-        except ValueError as error:
-            return Fault(f"question {id_!r}: {error}")
-
-    def _completed(self, layers: Layers, id_: str) -> Layers:
-        """With the side file's record first, and the values of dotted keys at the top level."""
-        if self._side_file:
-            layers = [self._side_file.record(id_), *layers]
-        dotted = [key for key in self._keys.values() if "." in key]
-        return [layer | nested_values(layer, dotted) for layer in layers] if dotted else layers
-
-    def _row(self, layers: Layers, id_: str) -> list[Any]:
-        record = collections.ChainMap(*layers)
-        for name, key in self._keys.items():
-            if name in self._held and key not in record:
-                raise ValueError(f"found no {key!r} among {', '.join(map(ascii, record))}. Add it.")
-            if name not in self._held and key in record:
-                raise ValueError(f"the first question has no {key!r}. Give it to all or to none.")
-        plain = {name: record[self._keys[name]] for name in self._converters}
-        for name, convert in self._converters.items():
-            # The store converts them too, but could not name the question.
-            try:
-                convert(plain[name])
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
-        row = list(plain.values())
-        if self._source.is_qa:
-            row += [values.text(id_), *self._answer_values(record, plain["context"])]
-        for reader in self._token_features:
-            try:
-                row += reader(layers, plain)
-            except ValueError as error:
-                if not self._side_file:
-                    raise
-                record_at = f"{self._side_file.path}:{self._side_file.lines[id_]}"
-                raise ValueError(f"{error} Its side record is at {record_at}.") from None
-        return row
-
-    def _answer_values(self, record: Mapping[str, Any], context: str) -> list[Any]:
-        impossible = record.get("is_impossible") is True
-        labelled = impossible or record.get("answers") is not None
-        if self._source.is_training and not labelled:
-            raise ValueError(
-                'it has no "answers", so there is nothing to learn. Add them, or an empty list if '
-                "the context holds none."
-            )
-        answers = _answers(record["answers"], context) if labelled and not impossible else []
-        text, start = answers[0] if answers else ("", 0)
-        return [[text for text, _ in answers], start, start + len(text), labelled]
-
-
-def _answers(given: Any, context: str) -> list[tuple[str, int]]:
-    """Each answer's text and start. A blank one is how some corpora say that there is none."""
-    try:
-        if isinstance(given, dict):
-            texts, starts = (_as_list(given[key]) for key in ("text", "answer_start"))
-            pairs = list(zip(texts, starts, strict=True))
-        else:
-            pairs = [(each["text"], each["answer_start"]) for each in given]
-        pairs = [(text, start) for text, start in pairs if text.strip()]
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise ValueError(
-            f"answers is {reprlib.repr(given)}. Give each answer a text and an answer_start."
-        ) from None
-    for text, start in pairs:
-        if type(start) is not int:
-            raise ValueError(f"answer_start is {json.dumps(start)[:40]}. Make it a whole number.")
-        if start < 0 or not context.startswith(text, start):
-            raise ValueError(_misplaced(text, start, context))
-    return pairs
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _misplaced(text: str, start: int, context: str) -> str:
-    places = [found.start() for found in re.finditer(re.escape(text), context)]
-    nearest = min(places, key=lambda place: abs(place - start), default=None)
-    remedy = (
-        "It is nowhere in the context: copy it from there exactly."
-        if nearest is None
-        else f"It is at {nearest}: correct answer_start, which counts characters."
-    )
-    there = context[start : start + len(text)] if start >= 0 else ""
-    return (
-        f"the answer {text[:80]!r} is not at answer_start {start}, where the context has "
-        f"{there[:80]!r}. {remedy}"
-    )
+SQUAD = FormatKind(_records, suffixes=(".json",), common_keys=("side_file",), holds_questions=True)

@@ -5,19 +5,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfseq.config import Config, Feature, Mode
-from tfseq.corpus.formats.token_features import PER_TOKEN, SPAN_KEYS, column_names
+from tfseq.corpus.dataset_values import in_bounds
+from tfseq.corpus.questions.token_features import (
+    PER_TOKEN,
+    SIDES,
+    SPAN_KEYS,
+    column_names,
+    per_token_ranks,
+)
 from tfseq.errors import DataError
-from tfseq.rows.base import Field
-from tfseq.rows.windows.settings import SIDES, per_token_ranks
+from tfseq.rows.features import Feature
+from tfseq.support.ragged import Field
 
 
-def question_columns(example: Mapping[str, Any], config: Config, mode: Mode) -> dict[str, Field]:
+def question_columns(
+    example: Mapping[str, Any], features: Mapping[str, Feature], mode: str
+) -> dict[str, Field]:
     """The answer and the token features of one example in Hugging Face's or TFDS's layout.
 
     Lists come as ragged tensors of one row, which `Dataset.batch` can stack.
     """
-    ranks = per_token_ranks(config.features)
+    ranks = per_token_ranks(features)
     for key in (*SIDES, "answers", *ranks) if mode == "train" else SIDES:
         if key not in example:
             raise DataError(f"The dataset has no key {key!r}, which mode {mode!r} needs. Add it.")
@@ -27,8 +35,7 @@ def question_columns(example: Mapping[str, Any], config: Config, mode: Mode) -> 
         if not (isinstance(sides, Mapping) and sides.keys() <= set(SIDES)):
             raise DataError(f"The dataset's {name!r} must be a dict of question and/or context.")
         question, context = (
-            _entries(name, side, sides.get(side), config.features[name], ranks[name])
-            for side in SIDES
+            _entries(name, side, sides.get(side), features[name], ranks[name]) for side in SIDES
         )
         for column, *parts in zip(column_names(name), question, context, strict=True):
             columns[column] = _one_row(tf.concat(parts, 0))
@@ -67,18 +74,11 @@ def _entries(name: str, side: str, given: Any, feature: Feature, rank: int) -> l
             f"The dataset's {what} must be an array of rank {rank}, with an entry for each token, "
             "or a dict of such a value, a start and an end, with one for each span."
         )
-    if feature.type == "ids":
-        ids = tf.cast(getattr(values, "flat_values", values), tf.int64)
-        rows = feature.embedding_rows or tf.int32.max
-        tf.debugging.Assert(
-            tf.reduce_all((ids >= 0) & (ids < rows)),
-            [f"In the dataset, {what} holds an id outside 0 to {rows - 1}. Remove any padding."],
-        )
     count = tf.cast(tf.shape(values)[0], tf.int32)
     edges = [tf.range(count), tf.fill([count], PER_TOKEN)]
     if has_spans:
         edges = [tf.cast(given[key], tf.int32) for key in ("start", "end")]
-    return [_ragged(tf.cast(values, dtype)), *edges, tf.fill([count], SIDES.index(side))]
+    return [_ragged(in_bounds(what, feature, values)), *edges, tf.fill([count], SIDES.index(side))]
 
 
 def _ragged(values: Field) -> Field:

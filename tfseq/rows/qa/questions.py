@@ -1,109 +1,150 @@
 """Windows for question answering: `[CLS] question [SEP] a stretch of the context [SEP]`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
-from tfseq.config import Config, Mode
-from tfseq.corpus.formats.token_features import column_names
+from tfseq.corpus import Corpus, Store
+from tfseq.corpus.questions.token_features import SIDES, column_names, per_token_ranks
 from tfseq.errors import DataError
-from tfseq.rows.base import Field, Outcomes, Rows, example_fields, where
-from tfseq.rows.encoders import SequenceEncoder
-from tfseq.rows.qa.token_features import TokenFeature
-from tfseq.rows.qa.tokens import Tokens
+from tfseq.rows.base import Outcomes, RowJob, Rows, RowSettings, RowShapes, example_fields
+from tfseq.rows.features import Feature
+from tfseq.rows.qa import rules
+from tfseq.rows.qa.examples import question_columns
+from tfseq.rows.qa.rules import QA_MARKS, QUESTION_LENGTH
+from tfseq.rows.qa.token_features import TokenFeature, check_token_counts
+from tfseq.rows.qa.tokens import COLUMNS, Tokens, tokenize_sides
+from tfseq.rows.windows.base import WindowRows
 from tfseq.rows.windows.cuts import Cuts, cut_windows
-from tfseq.rows.windows.layout import WindowLayout
-from tfseq.rows.windows.settings import QA_MARKS, QUESTION_LENGTH, SIDES, Windows, per_token_ranks
+from tfseq.support.ragged import Examples, Field, where
 
 OUTSIDE = -1
 
 
-class QuestionRows:
-    """The `RowMaker` of `task: qa`. `present` names the columns that the records hold."""
+class QuestionRows(WindowRows):
+    """The `RowMaker` of `task: qa`."""
 
-    def __init__(
-        self,
-        config: Config,
-        mode: Mode,
-        encoders: Mapping[str, SequenceEncoder],
-        present: Collection[str],
-    ) -> None:
+    reads_questions = True
+    token_columns = {name: side for side, names in COLUMNS.items() for name in names[1:]}
+
+    def __init__(self, job: RowJob) -> None:
+        super().__init__(job)
         for side in SIDES:
-            if side not in present:
-                raise DataError(f"The {mode} data has no {side}. Add it to each example.")
-        tokenizer = encoders["context"].tokenizer
+            if side not in job.columns:
+                raise DataError(f"The {job.mode} data has no {side}. Add it to each example.")
+        features, layout = job.settings.features, self._layout
+        tokenizer = job.encoders["context"].tokenizer
         assert tokenizer, "the config allows qa only a text as its context"
         self.tokenizer = tokenizer
         # Place 0 means "no answer", so something must stand there even if the model has no BOS.
         separator = tokenizer.pad_id if tokenizer.eos_id is None else tokenizer.eos_id
         opener = separator if tokenizer.bos_id is None else tokenizer.bos_id
         self._marks = [opener, separator, separator]
-        self._windows = windows = config.windows or Windows()
-        self._question_length = config.features["question"].max_length or QUESTION_LENGTH
-        self._training = mode == "train"
+        self._question_length = features["question"].max_length or QUESTION_LENGTH
 
-        ranks = per_token_ranks(config.features)
+        ranks = per_token_ranks(features)
         self._scalars = [
-            name for name in config.features if name in present and name not in (*SIDES, *ranks)
+            name for name in features if name in job.columns and name not in (*SIDES, *ranks)
         ]
-        self.token_features = [
-            TokenFeature(name, config.features[name], rank)
+        self._token_features = [
+            TokenFeature(name, features[name], rank)
             for name, rank in ranks.items()
-            if column_names(name)[0] in present
+            if column_names(name)[0] in job.columns
         ]
-        self._layout = layout = WindowLayout(windows)
-        self.largest_size = layout.largest_size
-        self.paddings = {
+        self.anchored_texts = SIDES if self._token_features else ("context",)
+        paddings = {
             "input_ids": layout.padding(tokenizer.pad_id),
             "attention_mask": layout.padding(),
             "token_type_ids": layout.padding(),
             "offsets": layout.padding(OUTSIDE),
         }
-        is_fixed = windows.pad_to_length or bool(config.batching_for(mode).fixed_shapes)
-        for feature in self.token_features:
-            self.paddings |= feature.paddings(layout, is_fixed)
+        for feature in self._token_features:
+            paddings |= feature.paddings(layout, self._windows.pad_to_length or job.fixed_shapes)
+        self.shapes = RowShapes(paddings, layout.largest_size)
 
-    def __call__(self, records: Mapping[str, Field]) -> tuple[Rows, Outcomes]:
-        tokens = Tokens(self.tokenizer, tf.concat([records[side] for side in SIDES], 0))
+    @classmethod
+    def taken_names(cls, settings: RowSettings) -> set[str]:
+        return super().taken_names(settings) | rules.TAKEN_NAMES
+
+    @classmethod
+    def check_features(cls, settings: RowSettings) -> None:
+        rules.check_features(settings)
+
+    @classmethod
+    def check_corpus(cls, corpus: Corpus) -> None:
+        rules.check_corpus(corpus)
+
+    @classmethod
+    def plain_features(cls, settings: RowSettings) -> Mapping[str, Feature]:
+        per_token = per_token_ranks(settings.features)
+        return {name: each for name, each in settings.features.items() if name not in per_token}
+
+    @classmethod
+    def dataset_columns(
+        cls, settings: RowSettings, example: Mapping[str, Any], mode: str
+    ) -> Examples:
+        return question_columns(example, settings.features, mode)
+
+    def check_store(self, store: Store) -> None:
+        if self._token_features:
+            check_token_counts(store, self._token_features, self.tokenizer)
+
+    def ids_key(self, feature: str) -> str:
+        return "input_ids"
+
+    def tokenize(self, examples: Examples) -> Examples:
+        return examples | tokenize_sides(self.tokenizer, examples)
+
+    def __call__(
+        self, examples: Examples, is_gone: tf.Tensor, token_fields: Mapping[str, str]
+    ) -> tuple[Rows, Outcomes]:
+        tokens = Tokens(examples)
         question, context = _by_side(tokens.lengths)
-        malformed = records["malformed"]
-        empty = ((question == 0) | (context == 0)) & ~malformed & self._training
-        is_kept = ~(empty | malformed)
+        empty = ((question == 0) | (context == 0)) & ~is_gone & self.job.training
+        is_kept = ~(empty | is_gone)
         asked = tf.minimum(question, self._question_length)
         room = self._windows.length - QA_MARKS - asked
         cuts = cut_windows(context, room, self._windows.overlap, where(is_kept))
 
-        fields = self._inputs(tokens, asked, cuts)
-        labels, fits_nowhere = _labels(records, tokens, asked, cuts)
-        noted = {"cut": asked < question, "split": tf.zeros_like(malformed)}
-        noted["answer_fits_no_window"] = fits_nowhere
-        if self.token_features:
-            in_question, in_context = _by_side(tf.cumsum(tokens.lengths, exclusive=True))
-            places = _places(in_question, in_context, asked, cuts)
-            for feature in self.token_features:
-                own, noted[f"{feature.name}_capped"] = feature(records, tokens, places)
-                fields |= own
-        by_example = example_fields(records, self._scalars)
-        return self._layout.rows("input", cuts, fields | labels, by_example), Outcomes(
-            {"malformed": malformed, "empty": empty},
-            {name: mask & is_kept for name, mask in noted.items()},
-        )
-
-    def _inputs(self, tokens: Tokens, asked: tf.Tensor, cuts: Cuts) -> dict[str, Field]:
-        """Each field is one gather from a table: the marks, then the tokens once for each side."""
-        ids, (question, context) = tokens.ids, _by_side(tokens.first)
-        places = _places(question, tf.size(ids) + context, asked, cuts)
-        offsets = tf.stack([tokens.starts, tokens.ends], axis=1)
-        before = QA_MARKS + tf.size(ids)
-        tables = {
-            "input_ids": tf.concat([self._marks, ids, ids], 0),
-            "token_type_ids": tf.concat([[0, 0, 1], tf.zeros_like(ids), tf.ones_like(ids)], 0),
-            "offsets": tf.pad(offsets, [[before, 0], [0, 0]], constant_values=OUTSIDE),
-        }
+        in_question, in_context = _by_side(tokens.first)
+        places = _places(in_question, in_context, asked, cuts)
+        tables = self._tables(examples, tokens, token_fields)
         fields = {key: tf.gather(table, places.values) for key, table in tables.items()}
         fields["offsets"] = tf.ensure_shape(fields["offsets"], [None, 2])
         fields["attention_mask"] = tf.ones_like(places.values)
-        return {key: places.with_values(values) for key, values in fields.items()}
+        fields = {key: places.with_values(values) for key, values in fields.items()}
+
+        labels, fits_nowhere = _labels(examples, tokens, asked, cuts)
+        noted = {"cut": asked < question, "split": tf.zeros_like(is_gone)}
+        noted["answer_fits_no_window"] = fits_nowhere
+        for feature in self._token_features:
+            own, noted[f"{feature.name}_capped"] = feature(examples, tokens, places, is_gone)
+            fields |= own
+        by_example = example_fields(examples, self._scalars)
+        return self._layout.rows("input", cuts, fields | labels, by_example), Outcomes(
+            {"empty": empty}, {name: mask & is_kept for name, mask in noted.items()}
+        )
+
+    def _tables(
+        self, examples: Examples, tokens: Tokens, token_fields: Mapping[str, str]
+    ) -> dict[str, tf.Tensor]:
+        """Each field is one gather from its table: the marks, the questions, the contexts."""
+        question, context = (examples[side].values for side in SIDES)
+        offsets = tf.stack([tokens.starts, tokens.ends], axis=1)[tf.size(question) :]
+        before = QA_MARKS + tf.size(question)
+        tables = {
+            "input_ids": tf.concat([self._marks, tokens.ids], 0),
+            "token_type_ids": tf.concat(
+                [[0, 0, 1], tf.zeros_like(question), tf.ones_like(context)], 0
+            ),
+            "offsets": tf.pad(offsets, [[before, 0], [0, 0]], constant_values=OUTSIDE),
+        }
+        for key, side in token_fields.items():
+            around = [QA_MARKS, tf.size(context)] if side == "question" else [before, 0]
+            values = examples[key].values
+            tables[key] = tf.pad(values, [around], constant_values=tf.zeros([], values.dtype))
+        return tables
 
 
 def _by_side(values: tf.Tensor) -> list[tf.Tensor]:
@@ -126,11 +167,11 @@ def _places(
 
 
 def _labels(
-    records: Mapping[str, Field], tokens: Tokens, asked: tf.Tensor, cuts: Cuts
+    examples: Mapping[str, Field], tokens: Tokens, asked: tf.Tensor, cuts: Cuts
 ) -> tuple[dict[str, Field], tf.Tensor]:
     """The answer's place in each window, and the examples whose answer no window holds whole."""
     none, count = tf.zeros_like(asked), tf.size(asked)
-    characters = records.get("answer_start", none), records.get("answer_end", none)
+    characters = examples.get("answer_start", none), examples.get("answer_end", none)
     edges = tokens.covering(count + tf.range(count), *characters)
     start, stop = (tf.gather(edge, cuts.example) for edge in edges)
     holds = (cuts.start <= start) & (start < stop) & (stop <= cuts.stop)

@@ -5,16 +5,16 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from tfseq.config import Config, Feature, Mode
-from tfseq.corpus import Store, open_store
-from tfseq.corpus.formats.token_features import PER_TOKEN, column_names
+from tfseq.corpus import Store
+from tfseq.corpus.questions.token_features import PER_TOKEN, SIDES, column_names
 from tfseq.errors import DataError
-from tfseq.rows.base import Field, Padding, sorted_by, where
+from tfseq.rows.base import Padding
+from tfseq.rows.features import Feature
+from tfseq.rows.qa.rules import QA_MARKS
 from tfseq.rows.qa.tokens import Tokens
 from tfseq.rows.windows.layout import WindowLayout
-from tfseq.rows.windows.settings import QA_MARKS, SIDES
 from tfseq.support.progress import progress
-from tfseq.support.ragged import row_numbers
+from tfseq.support.ragged import Field, row_numbers, sorted_by, where
 from tfseq.tokenizers import Tokenizer
 
 _BLOCKS_AT_ONCE = 16
@@ -39,14 +39,18 @@ class TokenFeature:
         }
 
     def __call__(
-        self, records: Mapping[str, Field], tokens: Tokens, places: tf.RaggedTensor
+        self,
+        examples: Mapping[str, Field],
+        tokens: Tokens,
+        places: tf.RaggedTensor,
+        is_gone: tf.Tensor,
     ) -> tuple[dict[str, Field], tf.Tensor]:
         """The windows' fields, and which examples lost a value to the cap.
 
         `tokens` has all questions and then all contexts. `places` points into their tokens laid
         end to end, after the marks.
         """
-        values, splits = self._lists(records, tokens)
+        values, splits = self._lists(examples, tokens, is_gone)
         counts = splits[1:] - splits[:-1]
         capped = tf.minimum(counts, self._cap or tf.int32.max)
         lost = tf.gather(_splits(counts - capped), _splits(tokens.lengths))
@@ -62,12 +66,17 @@ class TokenFeature:
         fields = {self._key: values, f"{self.name}_counts": counts}
         return {key: places.with_values(field) for key, field in fields.items()}, was_capped
 
-    def _lists(self, records: Mapping[str, Field], tokens: Tokens) -> tuple[Field, tf.Tensor]:
+    def _lists(
+        self, examples: Mapping[str, Field], tokens: Tokens, is_gone: tf.Tensor
+    ) -> tuple[Field, tf.Tensor]:
         """The values over each token in turn, in the order given, and their splits by token."""
-        entries = _Entries.of(records, self.name)
-        _assert_counts(self.name, entries.given_per_token, tokens.lengths, records["index"])
+        entries = _Entries.of(examples, self.name)
+        # An example that a transform dropped has lost its text, but not its entries.
+        is_gone = tf.tile(is_gone, [len(SIDES)])
+        given = tf.where(is_gone, 0, entries.given_per_token)
+        _assert_counts(self.name, given, tokens.lengths, examples["index"])
         start, stop = tokens.covering(entries.text, entries.start, entries.end)
-        per_token = entries.end == PER_TOKEN
+        per_token = (entries.end == PER_TOKEN) & ~tf.gather(is_gone, entries.text)
         start = tf.where(per_token, entries.start, start)
         stop = tf.where(per_token, entries.start + 1, stop)
 
@@ -93,40 +102,38 @@ class _Entries(NamedTuple):
     given_per_token: tf.Tensor
 
     @classmethod
-    def of(cls, records: Mapping[str, Field], name: str) -> Self:
-        value, start, end, side = (records[column] for column in column_names(name))
-        examples = tf.size(records["index"])
-        text = side.values * examples + tf.cast(row_numbers(side), tf.int32)
+    def of(cls, examples: Mapping[str, Field], name: str) -> Self:
+        value, start, end, side = (examples[column] for column in column_names(name))
+        count = tf.size(examples["index"])
+        text = side.values * count + tf.cast(row_numbers(side), tf.int32)
         per_token = tf.gather(text, where(end.values == PER_TOKEN))
-        given = _occurrences(per_token, len(SIDES) * examples)
+        given = _occurrences(per_token, len(SIDES) * count)
         return cls(value.values, start.values, end.values, text, given)
 
 
 def check_token_counts(
-    config: Config, mode: Mode, features: Sequence[TokenFeature], tokenizer: Tokenizer
+    store: Store, features: Sequence[TokenFeature], tokenizer: Tokenizer
 ) -> None:
     """Raises for values given per token that are too many or too few. No reader can tell."""
-    for corpus in config.split(mode).corpora:
-        store = open_store(config, corpus)
-        blocks = tf.range(len(store.block_sizes), dtype=tf.int64)
-        with progress("Checking the features per token", store.examples) as advance:
-            for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
-                records = store.read(blocks[first : first + _BLOCKS_AT_ONCE])
-                for feature in features:
-                    _check_blocks(store, records, feature.name, tokenizer)
-                advance(len(records["index"]))
+    blocks = tf.range(len(store.block_sizes), dtype=tf.int64)
+    with progress("Checking the features per token", store.examples) as advance:
+        for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            examples = store.read(blocks[first : first + _BLOCKS_AT_ONCE])
+            for feature in features:
+                _check_blocks(store, examples, feature.name, tokenizer)
+            advance(len(examples["index"]))
 
 
 def _check_blocks(
-    store: Store, records: Mapping[str, Field], name: str, tokenizer: Tokenizer
+    store: Store, examples: Mapping[str, Field], name: str, tokenizer: Tokenizer
 ) -> None:
-    given = _Entries.of(records, name).given_per_token.numpy()
-    texts = tf.where(given > 0, tf.concat([records[side] for side in SIDES], 0), "")
+    given = _Entries.of(examples, name).given_per_token.numpy()
+    texts = tf.where(given > 0, tf.concat([examples[side] for side in SIDES], 0), "")
     found = tokenizer.encode(texts).row_lengths().numpy()
     for text in (given != found).nonzero()[0]:
-        side, row = divmod(text, len(records["index"]))
+        side, row = divmod(text, len(examples["index"]))
         fault = _MISCOUNT.format(f"{name}.{SIDES[side]}", given[text], found[text])
-        raise DataError(f"{store.locate(int(records['index'][row])).place}: {fault}")
+        raise DataError(f"{store.locate(int(examples['index'][row])).place}: {fault}")
 
 
 def _assert_counts(name: str, given: tf.Tensor, found: tf.Tensor, index: tf.Tensor) -> None:

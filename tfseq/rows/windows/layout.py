@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.rows.base import Field, Padding, Rows, take
+from tfseq.rows import keys
+from tfseq.rows.base import Padding, Rows
 from tfseq.rows.windows.cuts import Cuts
 from tfseq.rows.windows.settings import Windows
-from tfseq.support.ragged import row_numbers
+from tfseq.support.ragged import Field, row_numbers, take
 
 
 class WindowLayout:
@@ -25,14 +26,14 @@ class WindowLayout:
         self, name: str, cuts: Cuts, by_window: Mapping[str, Field], by_example: Mapping[str, Field]
     ) -> Rows:
         """`by_window` holds the windows' tokens as `<name>_ids`."""
-        lengths = tf.cast(by_window[f"{name}_ids"].row_lengths(), tf.int32)
+        lengths = tf.cast(by_window[keys.keys_of(name).ids].row_lengths(), tf.int32)
         sizes = tf.maximum(lengths, self._fixed_length or 1)
-        fields = {**by_window, "window": cuts.numbers.values}
+        fields = {**by_window, keys.WINDOW: cuts.numbers.values}
         if not self._is_stacked:
-            fields |= {**take(by_example, cuts.example), "window_count": cuts.count_in_example}
-            return Rows(fields, {name: lengths}, sizes, {"update_windows": tf.ones_like(sizes)})
+            fields |= {**take(by_example, cuts.example), keys.WINDOW_COUNT: cuts.count_in_example}
+            return Rows(fields, {name: lengths}, sizes, {keys.UPDATE_WINDOWS: tf.ones_like(sizes)})
 
-        fields["window_mask"] = tf.ones_like(lengths, tf.bool)
+        fields[keys.WINDOW_MASK] = tf.ones_like(lengths, tf.bool)
         stack = cuts.numbers.with_values
         counts = tf.cast(cuts.numbers.row_lengths(), tf.int32)
         # The first of several windows is full, so a batch's largest row has its longest window.
@@ -41,5 +42,5 @@ class WindowLayout:
             {**{key: stack(field) for key, field in fields.items()}, **take(by_example, cuts.kept)},
             {name: tf.math.segment_sum(lengths, row_numbers(cuts.numbers))},
             sizes,
-            {"update_windows": counts},
+            {keys.UPDATE_WINDOWS: counts},
         )

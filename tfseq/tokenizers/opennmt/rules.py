@@ -1,10 +1,11 @@
 """Where the OpenNMT Tokenizer cuts, and which side gets the joiner, for all characters at once."""
 
 import enum
+from typing import Literal
 
 import tensorflow as tf
 
-from tfseq.config.tokenizers import OpenNMTConfig
+from tfseq.support.settings import Section
 from tfseq.tokenizers.characters import (
     as_strings,
     carry_forward,
@@ -35,7 +36,14 @@ class Category(enum.IntEnum):
     PLACEHOLDER = 6
 
 
-def split_each(texts: tf.Tensor, config: OpenNMTConfig) -> tf.RaggedTensor:
+class RuleOptions(Section):
+    mode: Literal["aggressive", "conservative"] = "conservative"
+    joiner_annotate: bool = False
+    segment_numbers: bool = False
+    segment_alphabet_change: bool = False
+
+
+def split_each(texts: tf.Tensor, config: RuleOptions) -> tf.RaggedTensor:
     """The tokens of texts that hold no NUL."""
     # One vector, with a NUL before each text and after the last: a space that carries no mark.
     joined = tf.strings.reduce_join(tf.concat([[""], texts, [""]], 0), separator="\0")

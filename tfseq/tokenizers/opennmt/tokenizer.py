@@ -1,16 +1,13 @@
 """The OpenNMT Tokenizer's aggressive and conservative modes, inside the graph."""
 
 from collections.abc import Callable
-from typing import Self
 
 import tensorflow as tf
 
-from tfseq.config.tokenizers import OpenNMTConfig
 from tfseq.support.ragged import joined, row_numbers
 from tfseq.tokenizers.characters import previous, unicode_tables
 from tfseq.tokenizers.markers import JOINER
-from tfseq.tokenizers.opennmt.rules import CLOSE, ESCAPES, OPEN, Category, split_each
-from tfseq.tokenizers.vocabulary import read_tokens
+from tfseq.tokenizers.opennmt.rules import CLOSE, ESCAPES, OPEN, Category, RuleOptions, split_each
 from tfseq.tokenizers.whitespace import LookupTokenizer
 from tfseq.tokenizers.words import by_word, replace_rows, singly
 
@@ -19,21 +16,17 @@ _ONE_TOKEN = "[A-Za-zÀ-ÖØ-öø-ž]+|[\u0400-\u0481]+"
 
 
 class OpenNMTTokenizer(LookupTokenizer):
-    def __init__(self, tokens: list[str], config: OpenNMTConfig) -> None:
+    def __init__(self, tokens: list[str], config: RuleOptions) -> None:
         super().__init__(tokens, config.model_dump(exclude={"vocabulary"}, exclude_defaults=True))
         self._config = config
 
-    @classmethod
-    def load(cls, config: OpenNMTConfig) -> Self:
-        return cls(read_tokens(config.vocabulary), config)
-
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return split(texts, self._config)
 
-    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return split(texts, self._config, then=self._look_up)
 
-    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+    def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         tokens = pieces.values
         joins_left = tf.strings.regex_full_match(tokens, f"(?s){JOINER}.*")
         joins_right = tf.strings.regex_full_match(tokens, f"(?s).*{JOINER}")
@@ -52,7 +45,7 @@ class OpenNMTTokenizer(LookupTokenizer):
 
 def split(
     texts: tf.Tensor,
-    config: OpenNMTConfig,
+    config: RuleOptions,
     then: Callable[[tf.RaggedTensor], tf.RaggedTensor] = lambda tokens: tokens,
 ) -> tf.RaggedTensor:
     """The tokens of each text, or what `then` makes of them; it sees each distinct word once."""

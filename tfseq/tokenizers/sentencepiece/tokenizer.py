@@ -1,13 +1,12 @@
 """SentencePiece, by the fastest route that is right for the model."""
 
 import functools
-from typing import Any, Self
+from typing import Any
 
 import tensorflow as tf
 import tensorflow_text
 from sentencepiece import SentencePieceProcessor
 
-from tfseq.config.tokenizers import SentencePieceConfig
 from tfseq.support.ragged import row_numbers
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
@@ -43,23 +42,16 @@ class SentencePieceTokenizer(Tokenizer):
         self._tidies_spaces = models.tidies_spaces(model)
         self._fast_kernel = _fast_kernel(model, reference) if self._goes_by_word else None
 
-    @classmethod
-    def load(cls, config: SentencePieceConfig) -> Self:
-        model = models.read_model(config.model)
-        if config.vocabulary:
-            models.restrict(model, config.vocabulary, config.vocabulary_threshold)
-        return cls(model)
-
-    def _tokenize(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._split(texts, as_pieces=True)
 
-    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._split(texts, as_pieces=False)
 
-    def _detokenize(self, pieces: tf.RaggedTensor) -> tf.Tensor:
+    def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         return self._kernel.decode(pieces)
 
-    def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+    def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
         return self._kernel.decode(ids)
 
     def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
@@ -84,8 +76,8 @@ class SentencePieceTokenizer(Tokenizer):
         rows = ids.with_values(tf.gather(self._kernel.pieces, ids.values)) if as_pieces else ids
         return replace_rows(rows, again, general(tf.boolean_mask(texts, again)))
 
-    def _encode_with_offsets(self, texts: tf.Tensor) -> Offsets:
-        ids = self._encode(texts)
+    def to_ids_with_offsets(self, texts: tf.Tensor) -> Offsets:
+        ids = self.to_ids(texts)
         # Only the general kernel has offsets. It may break a tie of scores otherwise than `encode`,
         # but it cuts the same normalized text, so its pieces serve as a ruler.
         ruler, ruler_starts, ruler_ends = self._ruler(self._prepared(texts))

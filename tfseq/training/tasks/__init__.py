@@ -2,7 +2,6 @@
 
 from tfseq.config import Config, Mode
 from tfseq.errors import ConfigError
-from tfseq.rows.encoders import load_encoders
 from tfseq.training.tasks.base import Task
 from tfseq.training.tasks.qa import QuestionAnswering
 from tfseq.training.tasks.translation import Translation
@@ -15,4 +14,4 @@ def make_task(config: Config, mode: Mode = "infer", precision: str = "float32") 
     if config.task not in _TASKS:
         choices = " or ".join(f"`task: {name}`" for name in _TASKS)
         raise ConfigError(f"The config has no task, so it names no model. Add {choices}.")
-    return _TASKS[config.task](config, load_encoders(config, mode), precision)
+    return _TASKS[config.task](config, config.encoders(mode), precision)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import tensorflow as tf
 
 from tfseq.config import Config
+from tfseq.pipeline.serving import Preprocessor
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.training.models.layers import Layer
 from tfseq.training.models.ops import Noise
@@ -39,6 +40,13 @@ class Task(abc.ABC):
 
     def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
         self.config, self.encoders = config, encoders
+        # Those that the functions for an export use, which it must track.
+        self.preprocessors: list[Preprocessor] = []
+
+    def preprocessor(self, *texts: str, partial: bool = False) -> Preprocessor:
+        spec = dict.fromkeys(texts, tf.TensorSpec([None], tf.string))
+        self.preprocessors.append(Preprocessor(self.config, self.encoders, spec, partial))
+        return self.preprocessors[-1]
 
     @abc.abstractmethod
     def loss(self, batch: Batch, noise: Noise) -> Loss: ...
@@ -46,10 +54,6 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def real_tokens(self, batch: Batch) -> tf.Tensor:
         """How many entries of `batch[ids_key]` are not padding."""
-
-    @abc.abstractmethod
-    def check_eval(self, input_fn: "InputFn") -> None:
-        """Raises tfseq.Error if `evaluate` could not score this data."""
 
     @abc.abstractmethod
     def evaluate(self, input_fn: "InputFn") -> Evaluation: ...

@@ -1,21 +1,19 @@
 """Question answering: the span model's loss, its answers, and exact match and F1."""
 
-import collections
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-import tfseq
-from tfseq.batching.padding import pad
 from tfseq.config import Config
-from tfseq.errors import ConfigError, DataError
+from tfseq.corpus.questions.token_features import SIDES, per_token_ranks
+from tfseq.errors import ConfigError
+from tfseq.pipeline import task_rules
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.qa.answers import best_answers, best_spans, merge
-from tfseq.rows.qa.questions import QuestionRows
 from tfseq.rows.qa.scores import squad_scores
-from tfseq.rows.windows.settings import SIDES, Windows, per_token_ranks
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
 from tfseq.training.models import ops
@@ -37,12 +35,9 @@ class QuestionAnswering(Task):
 
     def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
         super().__init__(config, encoders, precision)
-        flat = (config.windows or Windows()).model_copy(update={"layout": "flat"})
-        served = config.model_copy(update={"windows": flat})
-        self._rows = QuestionRows(served, "infer", encoders, SIDES)
-        self.model = SpanModel(
-            config.model, self._rows.tokenizer.vocab_size, config.seed, precision
-        )
+        tokenizer = encoders["context"].tokenizer
+        assert tokenizer, "the config allows qa only a text as its context"
+        self.model = SpanModel(config.model, tokenizer.vocab_size, config.seed, precision)
         if unread := per_token_ranks(config.features):
             logger.info(f"The reference encoder reads only the text, not {', '.join(unread)}.")
         self._infer = tf.function(self._logits_and_loss, autograph=False, reduce_retracing=True)
@@ -53,24 +48,14 @@ class QuestionAnswering(Task):
     def real_tokens(self, batch: Batch) -> tf.Tensor:
         return tf.reduce_sum(tf.cast(batch["attention_mask"], tf.int64))
 
-    def check_eval(self, input_fn: "tfseq.InputFn") -> None:
-        if not self._ids(input_fn):
-            raise DataError("The evaluation data holds no questions. Check its path.")
-        for index, labelled in enumerate(input_fn.values("labelled")):
-            if not labelled:
-                raise DataError(
-                    f'{input_fn.locate(index).place}: it has no "answers", so it cannot be scored. '
-                    "Add them, or use `tfseq predict`."
-                )
-
-    def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
-        self.check_eval(input_fn)
+    def evaluate(self, input_fn: InputFn) -> Evaluation:
+        task_rules.check_scorable(input_fn)
         answers, loss = self._answers(input_fn)
         metrics = squad_scores(answers, input_fn.values("answers")) | {"loss": loss}
-        return Evaluation(metrics, _json_lines(self._ids(input_fn), answers))
+        return Evaluation(metrics, _json_lines(task_rules.question_ids(input_fn), answers))
 
-    def predict(self, input_fn: "tfseq.InputFn") -> Iterator[str]:
-        return iter(_json_lines(self._ids(input_fn), self._answers(input_fn)[0]))
+    def predict(self, input_fn: InputFn) -> Iterator[str]:
+        return iter(_json_lines(task_rules.question_ids(input_fn), self._answers(input_fn)[0]))
 
     def corpus_at(self, path: str, reference: str | None = None) -> dict[str, Any]:
         if reference:
@@ -78,10 +63,15 @@ class QuestionAnswering(Task):
         return {"path": path, "format": "squad"}
 
     def serving_function(self) -> Callable:
+        preprocess = self.preprocessor(*SIDES)
+
         def answer(question: tf.Tensor, context: tf.Tensor) -> dict[str, tf.Tensor]:
             # Offsets count a bad byte as one character, and so must the slice.
             context = tf.strings.unicode_transcode(context, "UTF-8", "UTF-8")
-            batch, settings = self._preprocess(question, context), self.config.answers
+            batch, settings = (
+                preprocess({"question": question, "context": context}),
+                self.config.answers,
+            )
             spans = best_spans(*self._logits(batch), batch["offsets"], settings.max_length)
             best = merge(spans, batch["index"], tf.size(context), settings.no_answer_threshold)
             text = tf.strings.substr(context, best.start, best.end - best.start, "UTF8_CHAR")
@@ -90,20 +80,16 @@ class QuestionAnswering(Task):
         return tf.function(answer, _TEXTS, autograph=False)
 
     def preprocessing_functions(self) -> dict[str, Callable]:
-        return {"windows": tf.function(self._preprocess, _TEXTS, autograph=False)}
+        preprocess = self.preprocessor(*SIDES)
 
-    def _preprocess(self, question: tf.Tensor, context: tf.Tensor) -> Batch:
-        tf.debugging.Assert(
-            tf.size(question) == tf.size(context), ["Give one context for each question."]
-        )
-        index = tf.range(tf.size(context, tf.int64))
-        records = {"question": question, "context": context, "index": index, "malformed": index < 0}
-        rows, _ = self._rows(records)
-        fields = {key: rows.fields[key] for key in (*_INPUTS, "offsets", "index", "window")}
-        count = tf.size(rows.sizes)
-        # Padding leaves no axis empty, but no questions have no windows.
-        padded = pad(fields, tf.range(count), self._rows.paddings)
-        return {key: field[:count] for key, field in padded.items()}
+        def windows(question: tf.Tensor, context: tf.Tensor) -> Batch:
+            batch = preprocess({"question": question, "context": context})
+            return {
+                key: batch[key]
+                for key in (*_INPUTS, "offsets", "index", "window", *preprocess.added)
+            }
+
+        return {"windows": tf.function(windows, _TEXTS, autograph=False)}
 
     def _logits(self, batch: Batch, noise: ops.Noise = ops.no_noise) -> Logits:
         shape = tf.shape(batch["input_ids"])
@@ -115,7 +101,7 @@ class QuestionAnswering(Task):
         logits = self._logits(batch)
         return logits, tf.stack(_loss(batch, logits, smoothing=0.0))
 
-    def _answers(self, input_fn: "tfseq.InputFn") -> tuple[list[str], float]:
+    def _answers(self, input_fn: InputFn) -> tuple[list[str], float]:
         """Each question's answer, and the mean loss of a window."""
         losses = [tf.zeros([2])]
 
@@ -130,16 +116,6 @@ class QuestionAnswering(Task):
         settings = self.config.answers.model_dump()
         answers = best_answers(results(), input_fn.values("context"), **settings)
         return [each.text for each in answers], float(tf.math.divide_no_nan(*tf.add_n(losses)))
-
-    def _ids(self, input_fn: "tfseq.InputFn") -> list[str]:
-        ids = list(input_fn.values("id"))
-        counts = collections.Counter(ids)
-        for index in (index for index, id_ in enumerate(ids) if counts[id_] > 1):
-            raise DataError(
-                f"{input_fn.locate(index).place}: {counts[ids[index]]} questions have this id, "
-                "but answers are written by id. Give each question its own."
-            )
-        return ids
 
 
 def _loss(batch: Batch, logits: Logits, smoothing: float) -> Loss:

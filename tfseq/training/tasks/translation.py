@@ -7,10 +7,12 @@ from typing import Any
 import sacrebleu
 import tensorflow as tf
 
-import tfseq
+from tfseq.adapters.ordering import restore_order
 from tfseq.config import Config
-from tfseq.errors import ConfigError, DataError
+from tfseq.pipeline import task_rules
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.keys import keys_of
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
 from tfseq.tokenizers import Tokenizer, looks_like_pieces, markers
@@ -33,11 +35,8 @@ class Translation(Task):
     def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
         super().__init__(config, encoders, precision)
         source, target = (self._tokenizer(name) for name in ("source", "target"))
-        if not config.features["target"].eos or target.eos_id is None:
-            raise ConfigError(
-                "features.target has no EOS, so the model could not learn where a translation "
-                "ends. Add `eos: true` to it."
-            )
+        task_rules.check_trainable(config)
+        assert target.eos_id is not None, "a feature with `eos` has a tokenizer with one"
         self._eos_id = target.eos_id
         self._start_id = target.eos_id if target.bos_id is None else target.bos_id
         source_rows = None if source.fingerprint == target.fingerprint else source.vocab_size
@@ -54,25 +53,18 @@ class Translation(Task):
     def real_tokens(self, batch: Batch) -> tf.Tensor:
         return tf.reduce_sum(batch["target_length"])
 
-    def check_eval(self, input_fn: "tfseq.InputFn") -> None:
-        _require(input_fn, "eval", "source", "target")
-        if next(input_fn.values("source"), None) is None:
-            raise DataError("The evaluation data holds no examples. Check its files.")
-
-    def evaluate(self, input_fn: "tfseq.InputFn") -> Evaluation:
-        self.check_eval(input_fn)
-        lines, references = (
-            list(self.predict(input_fn)),
-            self._joined(list(input_fn.values("target"))),
-        )
+    def evaluate(self, input_fn: InputFn) -> Evaluation:
+        task_rules.check_scorable(input_fn)
+        lines = list(self.predict(input_fn))
+        references = self._joined(list(input_fn.values("target")))
         _warn_about_pieces(lines)
         bleu = sacrebleu.BLEU(tokenize=self.config.decoding.bleu_tokenize, force=True)
         total, count = tf.reduce_sum([self._eval_loss(batch) for batch in input_fn()], 0)
         metrics = {"bleu": bleu.corpus_score(lines, [references]).score, "loss": total / count}
         return Evaluation({name: float(value) for name, value in metrics.items()}, lines)
 
-    def predict(self, input_fn: "tfseq.InputFn") -> Iterator[str]:
-        _require(input_fn, "infer", "source")
+    def predict(self, input_fn: InputFn) -> Iterator[str]:
+        task_rules.require_features(input_fn, "source")
 
         def translated() -> Iterator[tuple[Batch, Any]]:
             with progress("Translating", unit="lines") as advance:
@@ -81,22 +73,25 @@ class Translation(Task):
                     advance(len(lines))
                     yield batch, lines
 
-        return (line.decode() for line in tfseq.restore_order(translated()))
+        return (line.decode() for line in restore_order(translated()))
 
     def corpus_at(self, path: str, reference: str | None = None) -> dict[str, Any]:
         return {"files": {"source": path} | ({"target": reference} if reference else {})}
 
     def serving_function(self) -> Callable:
+        preprocess = self._preprocessing("source")
+
         def translate(text: tf.Tensor) -> dict[str, tf.Tensor]:
-            return {"translation": self._translate_ids(**self._preprocess("source", text))}
+            source = preprocess(text)
+            return {"translation": self._translate_ids(source["ids"], source["length"])}
 
         return tf.function(translate, [_TEXT], autograph=False)
 
     def preprocessing_functions(self) -> dict[str, Callable]:
-        def function_for(name: str) -> Callable:
-            return tf.function(lambda text: self._preprocess(name, text), [_TEXT], autograph=False)
-
-        return {name: function_for(name) for name in ("source", "target")}
+        return {
+            name: tf.function(self._preprocessing(name), [_TEXT], autograph=False)
+            for name in ("source", "target")
+        }
 
     def _joined(self, references: list[str]) -> list[str]:
         """With `undo` the output is whole words, so references in pieces must become words too."""
@@ -114,13 +109,15 @@ class Translation(Task):
         assert tokenizer is not None, "the config allows a task only text features"
         return tokenizer
 
-    def _preprocess(self, name: str, text: tf.Tensor) -> dict[str, tf.Tensor]:
-        ids = self.encoders[name](text)
-        lengths = tf.cast(ids.row_lengths(), tf.int32)
-        width = tf.reduce_max(tf.concat([lengths, [self.config.features[name].pad_to or 1]], 0))
-        shape = tf.stack([tf.size(lengths), width])
-        padded = ids.to_tensor(self.encoders[name].pad_id, shape=shape)
-        return {"ids": tf.ensure_shape(padded, [None, None]), "length": lengths}
+    def _preprocessing(self, name: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+        preprocess, own = self.preprocessor(name, partial=name == "target"), keys_of(name)
+
+        def ids_and_length(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            batch = preprocess({name: text})
+            added = {key: batch[key] for key in preprocess.added}
+            return {**added, "ids": batch[own.ids], "length": batch[own.length]}
+
+        return ids_and_length
 
     def _encode(
         self, ids: tf.Tensor, layout: TokenPlaces, noise: ops.Noise = ops.no_noise
@@ -186,12 +183,6 @@ def _layout(batch: Batch, name: str) -> TokenPlaces:
         keys = f"{name}_segment_ids", f"{name}_positions"
         return TokenPlaces(*(tf.cast(batch[key], tf.int64) for key in keys))
     return TokenPlaces.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
-
-
-def _require(input_fn: "tfseq.InputFn", mode: str, *names: str) -> None:
-    for name in names:
-        if f"{name}_ids" not in input_fn().element_spec:
-            raise ConfigError(f"data.{mode} has no {name}. Give it a file or a column.")
 
 
 def _warn_about_pieces(lines: list[str]) -> None:

@@ -9,13 +9,22 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tfseq.config import Feature
 from tfseq.corpus import values
 from tfseq.corpus.records import Column
-from tfseq.rows.windows.settings import SIDES
+from tfseq.corpus.values import ValueSettings
 
+SIDES = ("question", "context")
 SPAN_KEYS = ("value", "start", "end")
 PER_TOKEN = -1
+
+
+def per_token_ranks(features: Mapping[str, ValueSettings]) -> dict[str, int]:
+    """The features that `task: qa` aligns with tokens. Rank 1 is one value for each token."""
+    return {
+        name: feature.rank or 2
+        for name, feature in features.items()
+        if feature.type == "ids" or feature.rank
+    }
 
 
 def column_names(name: str) -> list[str]:
@@ -23,7 +32,7 @@ def column_names(name: str) -> list[str]:
 
 
 class TokenFeatureReader:
-    def __init__(self, name: str, key: str, feature: Feature, rank: int) -> None:
+    def __init__(self, name: str, key: str, feature: ValueSettings, rank: int) -> None:
         self._key = key
         self._convert = values.converter(name, feature.model_copy(update={"rank": rank}))
         if feature.type == "number":

@@ -1,0 +1,118 @@
+"""The rules that span a config's sections. Each names the key at fault, from the config's root."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tfseq.batching.settings import Batching
+from tfseq.config.data import Mode, Split
+from tfseq.errors import suggest
+from tfseq.rows import keys
+from tfseq.rows.base import RowMaker, RowSettings
+from tfseq.rows.features import Feature
+from tfseq.rows.kinds import TEXTS_OF_TASK, TaskName
+from tfseq.support.settings import BadSetting
+
+
+def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSettings) -> None:
+    features = settings.features
+    sequences = [name for name, feature in features.items() if feature.is_sequence]
+    if not sequences:
+        raise BadSetting(
+            ["features"], "features has nothing to batch. Add one of type text or ids."
+        )
+    for name in TEXTS_OF_TASK[task] if task else ():
+        if name not in features or features[name].type != "text":
+            raise BadSetting(
+                ["task"],
+                f"task: {task} needs a text feature named {name}, but found "
+                f"{', '.join(features)}. Rename one, or remove `task`.",
+            )
+    taken = maker.taken_names(settings)
+    for name, feature in features.items():
+        if name in taken or (name == keys.WEIGHT and feature.type != "number"):
+            raise BadSetting(
+                ["features", name], f"features.{name}: batches already use this name. Rename it."
+            )
+        if feature.overflow == "split" and (len(sequences) > 1 or feature.type != "text"):
+            raise BadSetting(
+                ["features", name, "overflow"],
+                f"features.{name}: `overflow: split` needs a lone text feature, but found "
+                f"{', '.join(sequences)}. Use drop or truncate.",
+            )
+    maker.check_features(settings)
+
+
+def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSettings) -> None:
+    features = settings.features
+    for number, corpus in enumerate(split.corpora):
+        place = ["data", mode, "corpora", number]
+        try:
+            maker.check_corpus(corpus)
+        except BadSetting as error:
+            raise BadSetting([*place, *error.keys], f"data.{mode}: {error}") from None
+        place.append("files" if corpus.files else "columns")
+        named = corpus.named_features or list(features)
+        for name in named:
+            if name not in features:
+                raise BadSetting(
+                    [*place, name],
+                    f"data.{mode} names {name!r}, which is not a feature. "
+                    f"{suggest(name, features)}",
+                )
+        if mode == "train" and (missing := features.keys() - {*named, keys.WEIGHT}):
+            raise BadSetting(
+                place,
+                f"data.train has no {', '.join(sorted(missing))}. "
+                "Give it a file or a column, or remove the feature.",
+            )
+
+
+def check_batching(batching: Batching, maker: type[RowMaker], settings: RowSettings) -> None:
+    sequences = {name: each for name, each in settings.features.items() if each.is_sequence}
+    for name, feature in sequences.items():
+        _check_room(name, feature, batching)
+    maker.check_batching(settings, batching)
+    if batching.sort_by is not None and batching.sort_by not in sequences:
+        raise BadSetting(
+            ["batching", "sort_by"],
+            f"batching.sort_by is {batching.sort_by!r}, which is no feature with a length. "
+            f"{suggest(batching.sort_by, sequences)}",
+        )
+
+
+def check_order(split: Split, batching: Batching) -> None:
+    if split.is_resampled and batching.order != "shuffled":
+        raise BadSetting(
+            ["batching", "order"],
+            "a length curriculum orders one fixed epoch, but weights or a temperature draw a new "
+            "one each time. Remove batching.order, or the mixing.",
+        )
+
+
+@contextlib.contextmanager
+def placed_in(mode: Mode, split: Split | None) -> Iterator[None]:
+    """Points a fault of batching at the split's own, if it has one."""
+    try:
+        yield
+    except BadSetting as error:
+        if split and split.batching and error.keys[0] == "batching":
+            error.keys = ("data", mode, *error.keys)
+        raise
+
+
+def _check_room(name: str, feature: Feature, batching: Batching) -> None:
+    for key in ("max_tokens", "max_tokens_per_device"):
+        budget = getattr(batching, key)
+        if budget and feature.pad_to and feature.pad_to > budget:
+            raise BadSetting(
+                ["features", name, "pad_to"],
+                f"features.{name}.pad_to is {feature.pad_to}, so not one row fits {key} "
+                f"{budget}. Raise {key} or lower pad_to.",
+            )
+    limit = feature.length_limit(batching.max_tokens)
+    if limit is not None and limit <= feature.bos + feature.eos:
+        raise BadSetting(
+            ["features", name, "max_length"],
+            f"features.{name} may hold {limit} ids, which BOS and EOS use up. "
+            "Raise max_length, pad_to or max_tokens.",
+        )

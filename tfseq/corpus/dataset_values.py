@@ -1,0 +1,88 @@
+"""Turns the values of a user's dataset into the columns that a store would give."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.corpus.values import ValueSettings
+from tfseq.errors import DataError, suggest
+from tfseq.support import graphs
+from tfseq.support.ragged import Field
+
+
+def present_features(
+    spec: Any, features: Mapping[str, ValueSettings], training: bool
+) -> dict[str, ValueSettings]:
+    if not isinstance(spec, Mapping):
+        raise DataError(
+            f"The dataset's elements are {spec}. Map them to dicts with the keys {list(features)}."
+        )
+    for name, feature in features.items():
+        if name not in spec:
+            if training and name != "weight":
+                raise DataError(f"The dataset has no key {name!r}. {suggest(name, spec)}")
+        elif not _suits(feature, spec[name]):
+            wanted = "an array of integers of known rank" if feature.type == "ids" else "one value"
+            raise DataError(
+                f"The dataset's {name!r} is {spec[name]}, but a {feature.type} feature takes "
+                f"{wanted}{', a string' if feature.type == 'text' else ''}. Pass single "
+                "examples, not batches."
+            )
+    return {name: feature for name, feature in features.items() if name in spec}
+
+
+def _suits(feature: ValueSettings, spec: Any) -> bool:
+    if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec):
+        return False
+    if feature.type == "ids":
+        return spec.dtype.is_integer and bool(spec.shape.rank)
+    if feature.type == "label" and spec.dtype.is_floating:
+        return False
+    return not spec.shape.rank and (feature.type != "text" or spec.dtype == tf.string)
+
+
+def batchable(feature: ValueSettings, value: Field) -> Field:
+    """An example's value in a form that `Dataset.batch` can stack, whatever its length."""
+    if feature.type != "ids":
+        return tf.ensure_shape(value, [])
+    if isinstance(value, tf.RaggedTensor):
+        return value.with_row_splits_dtype(tf.int64)[None]
+    return tf.RaggedTensor.from_tensor(value[None], ragged_rank=value.shape.rank)
+
+
+def pool_column(name: str, feature: ValueSettings | None, values: Field) -> Field:
+    """A pool's values as the block store would give them."""
+    if feature is None:
+        return values.merge_dims(1, 2) if isinstance(values, tf.RaggedTensor) else values
+    if feature.type == "text":
+        return values
+    if feature.type == "number":
+        numbers = tf.strings.to_number(values) if values.dtype == tf.string else values
+        return in_bounds(name, feature, numbers)
+    if feature.type == "ids":
+        return in_bounds(name, feature, values.merge_dims(1, 2))
+    if values.dtype != tf.string:
+        return in_bounds(name, feature, values)
+    if not feature.names:
+        return in_bounds(name, feature, tf.strings.to_number(values, tf.int64))
+    distinct, which = tf.unique(values)
+    matches = distinct[:, None] == tf.constant(feature.names)
+    unknown = tf.boolean_mask(distinct, ~tf.reduce_any(matches, axis=1))
+    graphs.require(
+        tf.size(unknown) == 0,
+        f"features.{name}.names lacks {{}}, which the dataset holds. Add it.",
+        unknown[:1],
+    )
+    return tf.gather(tf.argmax(matches, axis=1, output_type=tf.int32), which)
+
+
+def in_bounds(name: str, feature: ValueSettings, values: Field) -> Field:
+    lowest, highest = feature.bounds(name)
+    if feature.type == "number":
+        rule = f"its numbers are finite{' and 0 or more' * (lowest == 0)}. Correct the data."
+    else:
+        rule = f"its ids go from 0 to {highest}. Correct the data, or its embedding_rows or names."
+    message = f"In the dataset, {name} holds {{}}, but {rule}"
+    checked = graphs.bounded(values, lowest, highest, message)
+    return tf.cast(checked, tf.float32 if feature.type == "number" else tf.int32)

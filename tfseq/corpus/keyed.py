@@ -1,0 +1,109 @@
+"""Finds the features in a format's records, under plain or nested keys."""
+
+import itertools
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tfseq.corpus.records import Malformed, Reading, chunked
+from tfseq.corpus.source import Source
+from tfseq.errors import DataError
+
+# From a file's path to its records, each after its line.
+RecordsOf = Callable[[str], Iterable[tuple[int, Any]]]
+
+_SAMPLE_RECORDS = 100
+_ABSENT = object()
+
+
+def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
+    keys = {name: str((source.corpus.columns or {}).get(name, name)) for name in source.features}
+    held = _held_features(source, records_of, keys)
+    chunks = (
+        chunk
+        for shard, path in enumerate(source.paths)
+        for chunk in chunked(shard, held, _rows(records_of(path), keys, held))
+    )
+    return Reading(source.columns(held), chunks)
+
+
+def _held_features(source: Source, records_of: RecordsOf, keys: Mapping[str, str]) -> list[str]:
+    """The features that the first records have, which must include the required ones."""
+    records = (
+        (f"{path}:{line}", record) for path in source.paths for line, record in records_of(path)
+    )
+    sample = []
+    for place, record in itertools.islice(records, _SAMPLE_RECORDS):
+        if not isinstance(record, Malformed):
+            sample.append((place, record))
+        elif source.corpus.on_error == "stop":
+            raise DataError(f"{place}: {record}")
+    if not sample:
+        return source.required or list(keys)
+    held = [
+        name
+        for name, key in keys.items()
+        if any(_look_up(record, key) is not _ABSENT for _, record in sample)
+    ]
+    for name in source.required or ([] if held else list(keys)):
+        if name not in held:
+            place, record = sample[0]
+            raise DataError(f"{place}: {_missing(record, name, keys[name])}")
+    return held
+
+
+def _rows(
+    records: Iterable[tuple[int, Any]], keys: Mapping[str, str], held: Sequence[str]
+) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
+    for line, record in records:
+        yield line, record if isinstance(record, Malformed) else _row(record, keys, held)
+
+
+def _row(record: Any, keys: Mapping[str, str], held: Sequence[str]) -> list[Any] | Malformed:
+    row = []
+    for name, key in keys.items():
+        value = _look_up(record, key)
+        if name in held:
+            if value is _ABSENT:
+                return _missing(record, name, key)
+            row.append(value)
+        elif value is not _ABSENT:
+            return Malformed(f"the first records have no {key!r}. Give it to all or to none.", name)
+    return row
+
+
+def nested_values(record: Any, keys: Sequence[str]) -> dict[str, Any]:
+    """What the record has for these keys, which may hold dots."""
+    return {key: value for key in keys if (value := _look_up(record, key)) is not _ABSENT}
+
+
+def _look_up(value: Any, key: str) -> Any:
+    """Follows a key such as `translation.de` or `answers.0`. A key may itself hold dots."""
+    if isinstance(value, dict) and key in value:
+        return value[key]
+    first, dot, rest = key.partition(".")
+    if isinstance(value, list) and first.isdecimal() and int(first) < len(value):
+        return _look_up(value[int(first)], rest) if dot else value[int(first)]
+    if isinstance(value, dict) and first in value:
+        return _look_up(value[first], rest)
+    return _ABSENT
+
+
+def _missing(record: Any, name: str, key: str) -> Malformed:
+    if not isinstance(record, dict):
+        return Malformed(f"found {reprlib.repr(record)}. Write one JSON object on each line.")
+    found = ", ".join(itertools.islice(_leaves(record, depth=4), 50)) or "none"
+    return Malformed(
+        f"the record has no key {key!r}. Its keys are: {found}. Add it, or name the right one "
+        "in `columns`.",
+        name,
+    )
+
+
+def _leaves(record: dict[str, Any], depth: int) -> Iterator[str]:
+    for key, value in record.items():
+        name = key.encode(errors="replace").decode()
+        if isinstance(value, dict) and value and depth:
+            yield from (f"{name}.{leaf}" for leaf in _leaves(value, depth - 1))
+        else:
+            yield name

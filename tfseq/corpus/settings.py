@@ -1,0 +1,91 @@
+"""A corpus's settings: the common keys, and those that each format brings."""
+
+import os
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from tfseq.corpus.formats import FORMATS
+from tfseq.corpus.formats.aligned import ALIGNED
+from tfseq.corpus.formats.base import FormatKind, FormatOptions
+from tfseq.corpus.formats.plugin import FormatPlugin
+from tfseq.corpus.source import CommonKeys
+from tfseq.errors import suggest
+from tfseq.support.settings import BadSetting
+
+_FORMAT_OF_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
+_OPTIONS: dict[str, Any] = {
+    key: (field.annotation, field)
+    for kind in FORMATS.values()
+    for key, field in kind.options.model_fields.items()
+}
+_AllKeys: Any = pydantic.create_model("_AllKeys", __base__=CommonKeys, **_OPTIONS)
+
+
+def _parse_format(given: Any, info: pydantic.ValidationInfo) -> str | FormatPlugin:
+    if not isinstance(given, str) or ":" in given:
+        return FormatPlugin.parse(given, info)
+    if given not in FORMATS:
+        raise ValueError(
+            f'found {given!r}. {suggest(given, FORMATS)} Name your own as "module:Name".'
+        )
+    return given
+
+
+_NamedFormat = Annotated[
+    Any,
+    pydantic.PlainValidator(_parse_format),
+    pydantic.PlainSerializer(
+        lambda given, info: given if isinstance(given, str) else given.dump(info)
+    ),
+]
+
+
+class Corpus(_AllKeys):
+    """Line-aligned `files`, or tables at `path`. Each takes a path, a glob or a list of them."""
+
+    format: _NamedFormat | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _keys_suit_the_format(self) -> Self:
+        if (self.files is None) == (self.path is None):
+            raise ValueError("give either `files` (one per feature) or `path` (a table).")
+        kind, name = self.kind, self.table_format
+        allowed = {*kind.common_keys, *kind.options.model_fields, *(["format"] if name else [])}
+        for key in ("format", "columns", "side_file", *_OPTIONS):
+            if getattr(self, key) is not None and key not in allowed:
+                what = f"format {name}" if name else "line-aligned `files`"
+                raise BadSetting([key], f"{key} does not apply to {what}. Remove it.")
+        self.options.check(self)
+        return self
+
+    @property
+    def plugin(self) -> FormatPlugin | None:
+        return self.format if isinstance(self.format, FormatPlugin) else None
+
+    @property
+    def table_format(self) -> str | None:
+        """The format as given or as the suffixes tell it. None for line-aligned `files`."""
+        if self.path is None:
+            return None
+        if self.format:
+            return self.plugin.name if self.plugin else self.format
+        suffixes = (os.path.splitext(path.lower().removesuffix(".gz"))[1] for path in self.path)
+        formats = {_FORMAT_OF_SUFFIX.get(suffix) for suffix in suffixes}
+        if len(formats) > 1 or None in formats:
+            raise ValueError(
+                f"the suffix of {', '.join(self.path)} tells no one format. Set `format` to one of "
+                f"{', '.join(FORMATS)} or, for plain lines, use `files: {{feature: path}}`."
+            )
+        return formats.pop()
+
+    @property
+    def kind(self) -> FormatKind:
+        if (name := self.table_format) is None:
+            return ALIGNED
+        return FormatKind(self.plugin.records) if self.plugin else FORMATS[name]
+
+    @property
+    def options(self) -> FormatOptions:
+        keys = self.kind.options.model_fields
+        return self.kind.options.model_construct(**{key: getattr(self, key) for key in keys})

@@ -1,0 +1,145 @@
+"""What a reader is given: a corpus's files, and the features to find in them."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Literal
+
+import pydantic
+
+from tfseq.corpus.records import Column, Malformed, ValueKind
+from tfseq.corpus.values import ValueSettings
+from tfseq.errors import DataError
+from tfseq.support import files
+from tfseq.support.json_text import read_text
+from tfseq.support.lines import scan_lines
+from tfseq.support.settings import Count, Natural, Path, Paths, Section
+
+_KIND_OF_TYPE: dict[str, ValueKind] = {
+    "text": "text",
+    "ids": "int32",
+    "label": "int32",
+    "number": "float32",
+}
+
+
+def known_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"there is no text encoding {encoding!r}. Use a name that Python knows, such as "
+            "utf-8, utf-16 or cp1252."
+        ) from None
+    return encoding
+
+
+class CommonKeys(Section):
+    """The settings of a corpus that no one format owns."""
+
+    files: dict[str, Paths] | None = pydantic.Field(None, min_length=1)
+    path: Paths | None = None
+    columns: dict[str, Natural | str] | None = pydantic.Field(None, min_length=1)
+    encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
+    max_line_bytes: Count = 2**20
+    on_error: Literal["stop", "skip"] = "stop"
+    side_file: Path | None = None
+
+    @property
+    def names_columns(self) -> bool:
+        return any(isinstance(column, str) for column in (self.columns or {}).values())
+
+    @property
+    def named_features(self) -> list[str] | None:
+        """The features that this corpus says it holds, or None when it leaves that open."""
+        named = self.files or self.columns
+        return list(named) if named else None
+
+
+@dataclasses.dataclass(frozen=True)
+class CorpusFile:
+    """One file of a corpus. Its methods read any file system, unzip, and apply `encoding`."""
+
+    path: str
+    encoding: str = "utf-8"
+    max_line_bytes: int = 2**20
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.path
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line's number, from 1, and its text. A bad line raises DataError."""
+        for number, text in self.lines_or_faults():
+            if isinstance(text, Malformed):
+                raise DataError(f"{self.path}:{number}: {text}")
+            yield number, text
+
+    def lines_or_faults(self) -> Iterator[tuple[int, str | Malformed]]:
+        """As `lines`, but a line with bad bytes or too many comes as a `Malformed`."""
+        for first, texts, faults in scan_lines(self.path, self.encoding, self.max_line_bytes):
+            for row, text in enumerate(texts):
+                yield first + row, Malformed(faults[row]) if row in faults else text.decode()
+
+    def text(self) -> str:
+        return read_text(self.path, self.encoding)
+
+    def content(self) -> bytes:
+        return files.read_bytes(self.path)
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    corpus: CommonKeys
+    # All of the config's, in its order.
+    all_features: Mapping[str, ValueSettings]
+    is_training: bool
+    is_qa: bool = False
+
+    @functools.cached_property
+    def features(self) -> dict[str, ValueSettings]:
+        """Those that the corpus may hold."""
+        named = self.corpus.named_features or self.all_features
+        return {name: each for name, each in self.all_features.items() if name in named}
+
+    @functools.cached_property
+    def shards(self) -> list[dict[str, str]]:
+        """For each shard, the file of each feature."""
+        if self.corpus.files:
+            return _paired({name: files.expand(self.corpus.files[name]) for name in self.features})
+        return [dict.fromkeys(self.features, path) for path in files.expand(self.corpus.path or ())]
+
+    def file(self, path: str) -> CorpusFile:
+        return CorpusFile(path, self.corpus.encoding, self.corpus.max_line_bytes)
+
+    @property
+    def paths(self) -> list[str]:
+        """The first feature's file in each shard: for a table, the only one."""
+        return [next(iter(shard.values())) for shard in self.shards]
+
+    @property
+    def required(self) -> list[str]:
+        """The features whose absence is an error."""
+        if self.corpus.named_features:
+            return list(self.features)
+        return [name for name in self.features if self.is_training and name != "weight"]
+
+    def columns(self, names: Iterable[str]) -> list[Column]:
+        held = set(names)
+        return [
+            Column(name, _KIND_OF_TYPE[each.type], (each.rank or 1) if each.type == "ids" else 0)
+            for name, each in self.features.items()
+            if name in held
+        ]
+
+
+def _paired(named: dict[str, list[str]]) -> list[dict[str, str]]:
+    if len(set(map(len, named.values()))) > 1:
+        found = "; ".join(
+            f"{name} has {len(paths)} ({', '.join(paths[:3])}{', ...' * (len(paths) > 3)})"
+            for name, paths in named.items()
+        )
+        raise DataError(f"Line-aligned features need equally many files, but {found}.")
+    return [dict(zip(named, paths, strict=True)) for paths in zip(*named.values(), strict=True)]

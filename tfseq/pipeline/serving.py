@@ -1,0 +1,90 @@
+"""The pipeline for one request: raw columns in, the rows of `infer` out, padded as one batch."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.batching.padding import pad
+from tfseq.config import Config
+from tfseq.pipeline.stages import Stages
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.support.ragged import Examples
+from tfseq.transforms.base import MissingColumnError
+from tfseq.transforms.settings import TransformPlugin
+
+_BOOKKEEPING = {
+    "index": tf.TensorSpec([None], tf.int64),
+    "malformed": tf.TensorSpec([None], tf.bool),
+}
+_SAVED = (tf.Module, tf.Variable, tf.saved_model.experimental.TrackableResource)
+
+
+class Preprocessor(tf.Module):
+    """Holds the transforms of `infer`, and no others. An export must track it.
+
+    `spec` describes a request's columns. With `partial`, they are only some of the usual ones,
+    and a transform that reads another is left out.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        encoders: Mapping[str, SequenceEncoder],
+        spec: Mapping[str, Any],
+        partial: bool = False,
+    ) -> None:
+        super().__init__()
+        if config.windows:
+            flat = config.windows.model_copy(update={"layout": "flat"})
+            config = config.model_copy(update={"windows": flat})
+        split, spec = config.split_for_other_data("infer"), {**spec, **_BOOKKEEPING}
+
+        def stages_with(*transforms: TransformPlugin) -> Stages:
+            return Stages(
+                config, "infer", split.model_copy(update={"transforms": transforms}), encoders, spec
+            )
+
+        def applies(transform: TransformPlugin) -> bool:
+            try:
+                stages_with(transform)
+            except MissingColumnError:
+                return False
+            return True
+
+        self._stages = stages_with(
+            *(each for each in split.transforms if not partial or applies(each))
+        )
+        for step in self._stages.steps:
+            if step.calls_python:
+                raise step.plugin.fault(
+                    "calls Python, which an export cannot hold. Write it in TensorFlow ops."
+                )
+        # The batch keys of the fields that transforms add.
+        self.added = tuple(key for step in self._stages.steps for key in step.adds)
+        self.encoders = list(encoders.values())
+        self.resources = [each for step in self._stages.steps for each in _resources(step.function)]
+
+    def __call__(self, columns: Examples) -> dict[str, tf.Tensor]:
+        counts = [tf.cast(tf.shape(each)[0], tf.int64) for each in columns.values()]
+        tf.debugging.Assert(
+            tf.reduce_all(tf.stack(counts) == counts[0]),
+            [f"Give equally many of each: {', '.join(columns)}."],
+        )
+        index = tf.range(counts[0])
+        rows = self._stages({**columns, "index": index, "malformed": index < 0}).rows
+        count = tf.size(rows.sizes)
+        # Padding leaves no axis empty, but no examples have no rows.
+        padded = pad(rows.fields, tf.range(count), self._stages.shapes.paddings)
+        return {key: field[:count] for key, field in padded.items()}
+
+
+def _resources(transform: Any) -> Iterator[Any]:
+    """The tables and variables that a transform holds or names, which must be saved with it."""
+    transform = getattr(transform, "func", transform)
+    held = list(getattr(transform, "__dict__", {}).values())
+    if inspect.isfunction(transform):
+        names = inspect.getclosurevars(transform)
+        held += [*names.nonlocals.values(), *names.globals.values()]
+    return (each for each in tf.nest.flatten([transform, *held]) if isinstance(each, _SAVED))

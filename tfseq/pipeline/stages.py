@@ -1,0 +1,162 @@
+"""From a pool's raw examples to its rows: transform, tokenize, transform, make rows."""
+
+import collections
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfseq.config import Config, Mode, Split
+from tfseq.corpus.values import ValueSettings
+from tfseq.rows import keys
+from tfseq.rows.base import Outcomes, RowJob, Rows
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.support.ragged import Examples
+from tfseq.transforms.chain import Chain, Sifted
+from tfseq.transforms.settings import TransformPlugin
+from tfseq.transforms.step import Step, Surroundings
+
+
+class Made(NamedTuple):
+    """A pool's rows, what became of its examples, and those before and after tokenizing."""
+
+    rows: Rows
+    outcomes: Outcomes
+    texts: Examples
+    ids: Examples
+
+
+class Stages:
+    """The same graph for files, for a user's dataset and for an export.
+
+    `spec` describes the raw examples, and `sizes` counts those of each of the split's corpora.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        mode: Mode,
+        split: Split,
+        encoders: Mapping[str, SequenceEncoder],
+        spec: Mapping[str, Any],
+        sizes: Sequence[int] = (),
+    ) -> None:
+        fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
+        job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
+        self.maker = maker = config.row_maker(job)
+        self._texts = [name for name in spec if name in config.tokenizers]
+        self._may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
+
+        spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
+        on_text, on_ids = (
+            [
+                Step(*each, self._surroundings(config, stage))
+                for each in _planned(split, sizes, stage)
+            ]
+            for stage in ("text", "ids")
+        )
+        self.steps = [*on_text, *on_ids]
+        self._on_text = Chain(on_text, spec, {})
+        self._on_ids = Chain(on_ids, self._tokenized(spec) if on_ids else {}, maker.token_columns)
+        self._added = {key: feature for step in on_ids for key, feature in step.adds.items()}
+        paddings = dict(maker.shapes.paddings)
+        for key, feature in self._added.items():
+            paddings[key] = paddings[maker.ids_key(feature)].of_zeros()
+        self.shapes = maker.shapes._replace(paddings=paddings)
+
+    def __call__(self, examples: Examples, steady: bool = False) -> Made:
+        """`steady` leaves out the transforms that are random."""
+        malformed = examples["malformed"]
+        if self.steps:
+            examples = {keys.WEIGHT: tf.ones_like(malformed, tf.float32), **examples}
+        pool = Sifted(
+            examples, {"malformed": malformed}, malformed if self._may_be_malformed else None
+        )
+        pool = self._on_text(pool, steady)
+        texts = pool.examples
+        if pool.is_gone is not None and len(pool.dropped) > 1:
+            # A filter may be there to spare the tokenizer these very texts.
+            texts = texts | {name: tf.where(pool.is_gone, "", texts[name]) for name in self._texts}
+        ids, dropped, is_gone = self._on_ids(
+            pool._replace(examples=self.maker.tokenize(texts)), steady
+        )
+
+        added = {key: feature for key, feature in self._added.items() if key in ids}
+        rows, outcomes = self.maker(ids, malformed if is_gone is None else is_gone, added)
+        for reason, mask in outcomes.dropped.items():
+            dropped = {**dropped, reason: dropped[reason] | mask if reason in dropped else mask}
+        return Made(rows, Outcomes(dropped, outcomes.noted), texts, ids)
+
+    @property
+    def is_random(self) -> bool:
+        return any(step.is_random for step in self.steps)
+
+    @property
+    def random_lengths(self) -> TransformPlugin | None:
+        """A transform through which some pass may hold a row longer than all the steady ones."""
+        cause = None
+        for step in self.steps:
+            if step.resizes and (cause or step.is_random):
+                return cause or step.plugin
+            if cause and step.drops and not step.is_random:
+                return cause
+            if step.is_random and (step.changes or step.adds):
+                cause = cause or step.plugin
+        return None
+
+    def _surroundings(self, config: Config, stage: str) -> Surroundings:
+        job, features = self.maker.job, config.features
+        tokenizers = {name: each.tokenizer for name, each in job.encoders.items() if each.tokenizer}
+        weight = {keys.WEIGHT: ValueSettings(type="number")}
+        bounds = {name: each.bounds(name) for name, each in {**weight, **features}.items()}
+        bounds |= {name: (0, each.vocab_size - 1) for name, each in tokenizers.items()}
+        return Surroundings(
+            job.mode,
+            config.seed if job.training else 0,
+            tokenizers,
+            bounds,
+            sequences=list(job.encoders),
+            taken_names={
+                *config.row_maker.taken_names(job.settings),
+                *self.maker.shapes.paddings,
+                *(key for name in job.encoders for key in keys.keys_of(name)),
+                *features,
+            },
+            anchored_texts=self.maker.anchored_texts if stage == "text" else (),
+        )
+
+    def _tokenized(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        traced = tf.function(self.maker.tokenize, autograph=False).get_concrete_function(spec)
+        return spec_of(traced.structured_outputs)
+
+
+def spec_of(examples: Examples) -> dict[str, Any]:
+    """What any number of such examples are like."""
+    return {
+        name: tf.RaggedTensorSpec([None] * column.shape.rank, column.dtype, column.ragged_rank)
+        if isinstance(column, tf.RaggedTensor)
+        else tf.TensorSpec([None], column.dtype)
+        for name, column in examples.items()
+    }
+
+
+def _planned(
+    split: Split, sizes: Sequence[int], stage: str
+) -> list[tuple[TransformPlugin, int, list[tuple[int, int]] | None]]:
+    """Each transform, its number, and the indices that it is for. A corpus's own come first.
+
+    Corpora with equal transforms share their steps, so that hundreds cost no more than one.
+    """
+    spans = collections.defaultdict(list)
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    for corpus, span in zip(split.corpora, edges, strict=True):
+        spans[corpus.transforms].append(span)
+    planned = []
+    for plugins, where in [*spans.items(), (split.transforms, None)]:
+        # The split's are numbered from -1 down, so a corpus's own never change their draws.
+        seen = collections.Counter[str]()
+        for plugin in (each for each in plugins if each.stage == stage):
+            seen[plugin.short_name] += 1 if where else -1
+            planned.append((plugin, seen[plugin.short_name], where))
+    return planned

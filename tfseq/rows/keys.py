@@ -1,0 +1,30 @@
+"""The keys of a batch that every kind of row shares. A row maker declares its further ones."""
+
+from typing import NamedTuple
+
+INDEX, WEIGHT, POSITION, ENDS_UPDATE = "index", "weight", "position", "ends_update"
+# With `overflow: split`.
+PIECE, PIECE_COUNT = "piece", "piece_count"
+# These say where a row comes from and belongs, and are no input of a model.
+BOOKKEEPING = (INDEX, WEIGHT, POSITION, ENDS_UPDATE, PIECE, PIECE_COUNT)
+
+WINDOW, WINDOW_COUNT, WINDOW_MASK = "window", "window_count", "window_mask"
+UPDATE_WINDOWS = "update_windows"
+OF_WINDOWS = (WINDOW, WINDOW_COUNT, WINDOW_MASK, UPDATE_WINDOWS)
+
+
+class SequenceKeys(NamedTuple):
+    """The keys of one sequence: its name, an underscore, and one of these."""
+
+    ids: str
+    length: str
+    update_tokens: str
+    # For nested ids.
+    counts: str
+    # For packed rows.
+    segment_ids: str
+    positions: str
+
+
+def keys_of(sequence: str) -> SequenceKeys:
+    return SequenceKeys(*(f"{sequence}_{suffix}" for suffix in SequenceKeys._fields))

@@ -1,0 +1,62 @@
+"""Checks that run inside a graph, and checks of what a traced function holds."""
+
+import re
+from typing import Any
+
+import tensorflow as tf
+
+# Their results depend on earlier calls or on the clock, and so on threads, workers and restarts.
+_STATEFUL = re.compile(
+    r"(?!Stateless)(.*Random(?!Index).*|.*TruncatedNormal|Multinomial|.*CandidateSampler"
+    r"|Rng.*|Stateful(?!Partitioned).*|Assign.*VariableOp|Timestamp)"
+)
+_PYTHON_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+def require(condition: tf.Tensor, message: str, *values: tf.Tensor) -> Any:
+    """Fails the graph unless the condition holds. Each `{}` stands for one of the values."""
+    return tf.debugging.Assert(condition, [tf.strings.format(message, values)])
+
+
+def bounded(values: Any, lowest: float, highest: float, message: str) -> Any:
+    """Dense or ragged numbers, after a check that no NaN passes. `{}` stands for a bad one."""
+    flat = tf.reshape(getattr(values, "flat_values", values), [-1])
+    flat = tf.cast(flat, tf.int64 if flat.dtype.is_integer else tf.float64)
+    outside = tf.boolean_mask(flat, ~((flat >= lowest) & (flat <= highest)))
+    first = tf.reduce_sum(outside[:1])
+    with tf.control_dependencies([require(tf.size(outside) == 0, message, first)]):
+        return tf.nest.map_structure(tf.identity, values)
+
+
+def stateful_ops(function: Any) -> list[str]:
+    return sorted(filter(_STATEFUL.fullmatch, _op_types(function)))
+
+
+def calls_python(function: Any) -> bool:
+    return bool(_op_types(function) & _PYTHON_CALLBACKS)
+
+
+def constants(function: Any) -> list[bytes]:
+    """What Python computed while the function was traced."""
+    found = (node.attr["value"] for node in _nodes(function) if node.op == "Const")
+    return sorted(each.SerializeToString(deterministic=True) for each in found)
+
+
+def inputs_behind(tensor: tf.Tensor) -> set[str]:
+    """The names of the placeholders that a tensor is computed from."""
+    seen, waiting = set(), [tensor.op]
+    while waiting:
+        if (op := waiting.pop()) not in seen:
+            seen.add(op)
+            waiting += [each.op for each in op.inputs]
+    return {op.name for op in seen if op.type == "Placeholder"}
+
+
+def _op_types(function: Any) -> set[str]:
+    return {node.op for node in _nodes(function)}
+
+
+def _nodes(function: Any) -> list[Any]:
+    """Of a concrete function, and of all that it calls."""
+    graph = function.graph.as_graph_def()
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]

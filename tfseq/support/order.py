@@ -1,0 +1,46 @@
+"""Every number that decides the order of updates, under its position format.
+
+A stored position means something only while these stay as they are. To change the order, add a
+format, and keep the old one for the positions that name it.
+"""
+
+# Format 1
+
+# A block ends at whichever comes first.
+BLOCK_EXAMPLES = 256
+BLOCK_BYTES = 2**20
+
+# What pools, buckets and shapes are fitted to, from each corpus.
+SAMPLE_BLOCKS = 32
+SAMPLE_BYTES = 2**24
+
+# A pool usually ends at whichever comes first.
+POOL_EXAMPLES = 2**16
+POOL_TOKENS = 2**23
+POOL_BYTES = 2**25
+# For large updates it grows toward this many of them, to at most so many times its usual size.
+POOL_UPDATES = 128
+POOL_GROWTH = 4
+FEWEST_POOL_UPDATES = 4
+# The pool of `tfseq.batches` with windows, whose texts are some tens of sentences long.
+POOL_DOCUMENTS = 2**12
+
+# Each use of randomness adds a number of its own to the seed: in a pass, and in a pool.
+STRATA_DRAW, ROTATION_DRAW = range(2)
+ROWS_DRAW, BINS_DRAW, UPDATES_DRAW = range(3)
+
+# Buckets are added until rounding up to their longest length wastes no more than this.
+ACCEPTED_WASTE = 0.015
+MOST_BUCKETS = 64
+MOST_CANDIDATE_LENGTHS = 400
+# How boundaries grow without a sample, and past a sample's longest row.
+LADDER_RATIO = 1.06
+TAIL_RATIO = 1.25
+LONGEST_LADDER = 2**20
+# Rows enter the buckets in groups, for whose sake a batch may give up one row in so many.
+LARGEST_GROUP = 16
+ROWS_PER_SPARED_ROW = 100
+
+# With fixed shapes, a batch's rows and length are multiples of these.
+ROW_MULTIPLE = 8
+LENGTH_MULTIPLE = 8

@@ -1,0 +1,76 @@
+"""The settings of `type: sentencepiece`, and how its files are built."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+import pydantic
+import tensorflow as tf
+
+from tfseq.support.log import logger
+from tfseq.support.settings import Natural, Path
+from tfseq.tokenizers.building import DEFAULT_SUBWORDS, Recipe, Users, Workshop, as_file, no_text
+from tfseq.tokenizers.sentencepiece import learning
+from tfseq.tokenizers.sentencepiece import model as models
+from tfseq.tokenizers.sentencepiece.tokenizer import SentencePieceTokenizer
+from tfseq.tokenizers.settings import TokenizerSettings
+from tfseq.tokenizers.vocabulary import ASCII_SPACES
+
+
+class SentencePieceSettings(TokenizerSettings):
+    type: Literal["sentencepiece"]
+    model: Path
+    # Lines of "piece count": longer pieces that are absent or too rare are split further.
+    vocabulary: Path | None = None
+    vocabulary_threshold: Natural = 0
+
+    pieces_hold_spaces = True
+    most_ties = 0.001
+
+    @pydantic.model_validator(mode="after")
+    def _threshold_has_a_list(self) -> Self:
+        if self.vocabulary_threshold and not self.vocabulary:
+            raise ValueError("vocabulary_threshold needs a vocabulary. Add one, or remove it.")
+        return self
+
+    def load(self) -> SentencePieceTokenizer:
+        model = models.read_model(self.model)
+        if self.vocabulary:
+            models.restrict(model, self.vocabulary, self.vocabulary_threshold)
+        return SentencePieceTokenizer(model)
+
+    def recipes(self) -> dict[str, Recipe]:
+        restriction = {"vocabulary": Recipe(_build_restriction, needs=self.model)}
+        return {"model": Recipe(_build_model), **(restriction if self.vocabulary else {})}
+
+
+def _build_model(workshop: Workshop, users: Users) -> bytes:
+    options = workshop.options
+    lines = learning.sample(workshop.texts(list(users)), options.sample_characters)
+    if not lines:
+        raise no_text(users)
+    settings = {
+        "model_type": options.model_type or ("bpe" if options.merges else "unigram"),
+        "byte_fallback": options.byte_fallback,
+        "character_coverage": options.character_coverage,
+        **(learning.PRETOKENIZED if options.pretokenized else {}),
+    }
+    size = options.size or DEFAULT_SUBWORDS
+    if options.merges:
+        size = learning.smallest_size(lines, **settings) + options.merges
+    logger.info("Learning %s pieces from %s lines", settings["model_type"], f"{len(lines):,}")
+    model = learning.train(lines, size, **settings)
+    workshop.report(learning.size_of(model), size)
+    return model
+
+
+def _build_restriction(workshop: Workshop, users: Users) -> bytes:
+    def splitter(settings: SentencePieceSettings) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+        if settings.model not in workshop.built:
+            return SentencePieceTokenizer(models.read_model(settings.model)).tokenize
+        model = models.Model.FromString(workshop.built[settings.model])
+        return SentencePieceTokenizer(model).tokenize
+
+    counts = workshop.count(users, splitter)
+    pieces = [each for each in workshop.frequent(counts) if set(each).isdisjoint(ASCII_SPACES)]
+    logger.info("Listed %s pieces", f"{len(pieces):,}")
+    return as_file([f"{piece} {counts[piece]}" for piece in pieces])

@@ -1,0 +1,1 @@
+"""Steps that change or drop examples inside the graph: the protocol, and the built-in ones."""

@@ -1,0 +1,76 @@
+"""The protocol of a transform, and what it is given."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from tfseq.errors import PluginError, suggest
+from tfseq.support.plugins import Plugin
+from tfseq.support.ragged import Field
+from tfseq.tokenizers import Tokenizer
+from tfseq.transforms.random import Random
+
+KEEP = "keep"
+
+
+class MissingColumnError(PluginError):
+    """A transform reads what the examples do not hold."""
+
+
+class Columns(Mapping[str, Field]):
+    """Some examples by column: a vector for each, or a ragged tensor with a row for each example.
+
+    Attributes:
+      tokenizers: The tokenizer of each text feature among the columns.
+      read: The columns that have been asked for.
+    """
+
+    def __init__(
+        self,
+        owner: Plugin,
+        names: Collection[str],
+        fetch: Callable[[str], Field],
+        tokenizers: Mapping[str, Tokenizer],
+    ) -> None:
+        self._owner, self._names, self._fetch = owner, names, fetch
+        self.tokenizers = {name: each for name, each in tokenizers.items() if name in names}
+        self.read: dict[str, Field] = {}
+
+    def __getitem__(self, name: str) -> Field:
+        if name not in self._names:
+            fault = self._owner.fault(
+                f"reads the column {name!r}, which these examples lack. "
+                f"{suggest(str(name), self._names)}"
+            )
+            raise MissingColumnError(str(fault))
+        if name not in self.read:
+            self.read[name] = self._fetch(name)
+        return self.read[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._names else default
+
+    def __or__(self, changes: Mapping[str, Field]) -> dict[str, Field]:
+        return {**self, **changes}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class Transform(Protocol):
+    """Works on a whole pool of examples at once, in TensorFlow ops, and returns what changes.
+
+    Further parameters are its options in the config. A boolean `keep` in the result drops the
+    examples for which it is false. Each example's result must depend on that example alone.
+    """
+
+    def __call__(
+        self, examples: Columns, random: Random, /
+    ) -> Mapping[str, tf.Tensor | tf.RaggedTensor]: ...
