@@ -207,3 +207,31 @@ def test_by_word_splits_few_words_and_keeps_bound_lines_whole():
 )
 def test_pieces_are_told_from_text(lines, marker):
     assert looks_like_pieces(lines) == marker
+
+
+@pytest.mark.parametrize("outside", [-1, 0, 2**32])
+def test_decoding_an_id_outside_the_vocabulary_names_it(settings, outside):
+    tokenizer = tfseq.load_tokenizer(settings)
+    outside = outside or tokenizer.vocab_size
+    for decode in tokenizer.decode, tf.function(tokenizer.decode):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"the id {outside}:"):
+            decode(tf.constant([[5, 6], [outside, 5]], tf.int64))
+
+
+class Digits(tfseq.Tokenizer):
+    """A plug-in that would decode any id."""
+
+    vocab_size = 10
+
+    def to_ids(self, texts):
+        return tf.strings.to_number(tf.strings.split(texts), tf.int32)
+
+    def from_ids(self, ids):
+        return tf.strings.reduce_join(tf.as_string(ids), 1, separator=" ")
+
+
+def test_a_plugin_too_refuses_an_id_outside_its_vocabulary():
+    tokenizer = tfseq.load_tokenizer({"type": Digits})
+    assert tokenizer.decode([[1, 9]])[0] == b"1 9"
+    with pytest.raises(tf.errors.InvalidArgumentError, match="the id 10:"):
+        tokenizer.decode([[1, 10]])

@@ -98,6 +98,18 @@ def test_offsets_follow_the_ids_where_kernels_break_ties_differently(download):
     assert spans == [[p.lstrip("▁") for p in row] for row in as_text(tokenizer.tokenize(lines))]
 
 
+def test_text_full_of_ties_never_differs_in_score(download):
+    model = download("google-t5/t5-small", "spiece.model")
+    reference = sentencepiece.SentencePieceProcessor(model)
+    lines = [f"a{'b' * n} {each * n} {each * (n + 3)}" for each in ".-0oe!" for n in range(1, 30)]
+    wrong = differing(load(model).encode(lines).to_list(), reference.encode(lines))
+    assert len(wrong) < len(lines) / 2
+    for found, expected in wrong:
+        assert reference.decode(found) == reference.decode(expected)
+        scores = (sum(map(reference.get_score, each)) for each in (found, expected))
+        assert next(scores) == pytest.approx(next(scores), abs=1e-4)
+
+
 def test_a_model_without_padding_keeps_its_unknown_id(small_model):
     tokenizer = load(small_model)
     assert (tokenizer.pad_id, tokenizer.unk_id) == (0, 0)

@@ -1,8 +1,11 @@
+import json
 import re
 
 import pytest
 
 import tfseq
+from tests import support
+from tfseq import cli
 
 
 @pytest.fixture
@@ -52,6 +55,9 @@ def test_decoding_undoes_the_marker(load, undo, pieces):
         ("a\n\nb\n \n", "v.txt:2: a blank entry (also on lines 4)"),
         ("a 12\nb 7\n", "v.txt:1: found 'a 12'"),
         ("", "v.txt is empty"),
+        ('{"a":0,"b":1}', "v.txt is JSON"),
+        ('\ufeff{\r\n"a":0,\r\n"b":1\r\n}\r\n', "v.txt is JSON"),
+        ('["a","b"]', "v.txt is JSON"),
         (b"a\n\xe4\n", "v.txt:2: byte 0xe4"),
     ],
 )
@@ -63,3 +69,18 @@ def test_a_faulty_vocabulary_is_refused_with_its_lines(load, content, message):
 def test_offsets_are_refused_with_a_remedy(load):
     with pytest.raises(tfseq.ConfigError, match="Use a wordpiece or sentencepiece"):
         load("a").encode_with_offsets(["a"])
+
+
+def test_a_listed_unknown_token_keeps_its_id_and_check_says_that_it_never_trains(load, tmp_path):
+    assert load("a\n<unk>\nb").encode(["a b c <unk>"]).to_list() == [[0, 2, 3, 1]]
+    config = {
+        "features": {"text": {"tokenizer": {"type": "whitespace", "vocabulary": "v.txt"}}},
+        "data": {"train": {"files": {"text": support.write_lines(tmp_path / "text", ["a b"])}}},
+    }
+    path, report = tmp_path / "config.yaml", tmp_path / "report.json"
+    path.write_text(json.dumps(config))
+    assert cli.run(["check", f"--config={path}", f"--json={report}"]) == 0
+    (finding,) = json.loads(report.read_text())["findings"]
+    assert (finding["level"], finding["kind"]) == ("warning", "unknown_listed")
+    assert re.search("Line 2 .* the last, 3. .* never trains", finding["message"])
+    assert not load("a\nb").remarks

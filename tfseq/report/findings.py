@@ -92,7 +92,10 @@ def _losses(figures: Figures, filters: list[str]) -> Iterator[Finding]:
 
 def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[Finding]:
     column, settings = survey.columns[name], survey.input_fn.config.features[name].tokenizer
-    assert settings
+    tokenizer = survey.input_fn.encoders[name].tokenizer
+    assert settings and tokenizer
+    for kind, remark in tokenizer.remarks.items():
+        yield Finding("warning", kind, f"features.{name}: {remark}")
     advice = (
         "Was the vocabulary built for this text, with this tokenizer? `tfseq vocab` builds one."
     )

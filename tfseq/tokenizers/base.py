@@ -1,11 +1,14 @@
 """What every tokenizer offers. All methods are pure graph ops, and can be exported."""
 
 import abc
+import types
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support.graphs import bounded
 from tfseq.support.hashing import digest
 from tfseq.support.ragged import masked
 from tfseq.tokenizers.words import singly
@@ -30,6 +33,8 @@ class Tokenizer(tf.Module, abc.ABC):
     unk_id: int | None = None
     # Changes whenever any text would get other ids; independent of paths and line endings.
     fingerprint: str
+    # What `tfseq check` should say about the vocabulary, by kind of finding.
+    remarks: Mapping[str, str] = types.MappingProxyType({})
     # None when the vocabulary has no token for padding.
     _own_pad_id: int | None = None
 
@@ -66,9 +71,13 @@ class Tokenizer(tf.Module, abc.ABC):
     def decode(self, ids: Any) -> tf.Tensor:
         """Ragged or dense ids `[n, None]` to strings `[n]`, leaving out BOS, EOS and padding.
 
-        Where `pad_id` also stands for a token, it is padding only at the end of a dense row.
+        Where `pad_id` also stands for a token, it is padding only at the end of a dense row. An
+        id outside the vocabulary is a `tf.errors.InvalidArgumentError` that names it.
         """
-        rows = _as_rows(ids, tf.int32, padding=self.pad_id)
+        rows = _as_rows(ids, tf.int64, padding=self.pad_id)
+        last = self.vocab_size - 1
+        message = f"Cannot decode the id {{}}: ids go from 0 to {last}. Use their own tokenizer."
+        rows = tf.cast(bounded(rows, 0, last, message), tf.int32)
         silent = [id_ for id_ in (self._own_pad_id, self.bos_id, self.eos_id) if id_ is not None]
         spoken = tf.reduce_all(rows.values[:, None] != tf.constant(silent, tf.int32), axis=1)
         return self.from_ids(masked(rows, spoken))

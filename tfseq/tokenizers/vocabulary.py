@@ -1,5 +1,6 @@
 """Vocabulary files: one token a line, whose id is its line number from 0."""
 
+import json
 import re
 
 import tensorflow as tf
@@ -25,6 +26,12 @@ def read_entries(path: str) -> list[list[str]]:
         lines = [line for chunk in read_lines(path) for line in chunk]
     except DataError as error:
         raise VocabularyError(str(error)) from None
+    if _is_json(lines):
+        raise VocabularyError(
+            f"{path} is JSON, but a vocabulary has one token on each line. For a pretrained "
+            "model, give its tokenizer.json to `type: huggingface`. Else write the tokens in the "
+            "order of their ids."
+        )
     entries = list(map(re.compile(f"[^{ASCII_SPACES}]+").findall, lines))
     if not entries:
         raise VocabularyError(f"{path} is empty. Delete it, and `tfseq vocab` builds it anew.")
@@ -42,6 +49,14 @@ def read_entries(path: str) -> list[list[str]]:
                 "it, or put a placeholder there if the ids of later lines must not change."
             )
     return entries
+
+
+def _is_json(lines: list[str]) -> bool:
+    try:
+        content = json.loads("\n".join(lines))
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(content, dict | list) and bool(content)
 
 
 def read_tokens(path: str) -> list[str]:

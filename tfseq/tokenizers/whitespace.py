@@ -28,6 +28,13 @@ class LookupTokenizer(Tokenizer, abc.ABC):
         self.vocab_size = len(tokens) + 1
         self._own_pad_id, self.bos_id, self.eos_id = (id_of(token, tokens) for token in SPECIALS)
         self.fingerprint = fingerprint(rules, tokens)
+        if UNKNOWN in tokens:
+            self.remarks = {
+                "unknown_listed": f"Line {tokens.index(UNKNOWN) + 1} of the vocabulary lists "
+                f"{UNKNOWN}, but unknown tokens get the id after the last, {self.unk_id}. So the "
+                f"listed row never trains, unless the text itself holds {UNKNOWN}. Keep it for a "
+                "model that was trained with these ids; else remove the line."
+            }
         self._tokens = tf.constant([*tokens, UNKNOWN])
         pairs = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens)))
         self._table = tf.lookup.StaticHashTable(pairs, self.unk_id)
