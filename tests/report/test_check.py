@@ -97,7 +97,7 @@ def test_figures_match_the_batches_and_the_budgets_hold(tmp_path, small_model):
     config["batching"]["max_sentences_per_device"] = 20
     config["data"] = {"train": config["data"]["train"]}
     status, found = run_check(tmp_path, config)
-    assert (status, found["findings"]) == (0, [])
+    assert (status, lines_by_kind(found, "train").keys()) == (0, {"copies", "duplicates"})
 
     ids = sentencepiece.SentencePieceProcessor(small_model).encode(LINES)
     lengths, source = list(map(len, ids)), found["splits"]["train"]["features"]["source"]
@@ -200,7 +200,7 @@ def test_multi30k_is_clean_with_its_own_vocabulary_and_not_with_another(corpora,
     config |= {"task": "translation", "data": {"train": files("train"), "eval": files("val")}}
     train = ",".join(files("train")["files"].values())
     assert cli.run(["vocab", f"--input={train}", f"--output={model}", "--merges=4000"]) == 0
-    assert kinds(config) <= {"length_ratio", "input_in_training"}
+    assert kinds(config) <= {"length_ratio", "input_in_training", "duplicates"}
 
     english = files("val")["files"]["target"]
     assert cli.run(["vocab", f"--input={english}", f"--output={model}", "--overwrite"]) == 0

@@ -18,6 +18,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     for name, description in (
         ("json", "Also write the report to this file. With -, print it in place of the tables."),
         ("html", "Also write the report to this page, with plots."),
+        ("dropped", "Also list in this file every example that training drops, as JSON Lines."),
     ):
         absl_flags.DEFINE_string(name, None, description, flag_values=flags)
     absl_flags.DEFINE_multi_string(
@@ -49,15 +50,15 @@ def run(flags: absl_flags.FlagValues) -> int:
     config = parse_config(flags.config, common.overrides(flags))
     with contextlib.ExitStack() as stack:
         # Opened first, so that a bad path shows before the long work.
-        page, data = (
+        page, data, dropped = (
             sys.stdout.buffer if path == "-" else path and stack.enter_context(replacing(path))
-            for path in (flags.html, flags.json)
+            for path in (flags.html, flags.json, flags.dropped)
         )
-        found = report.check(config, flags.replicas, tokenized)
+        found = report.check(config, flags.replicas, tokenized, dropped or None)
         if page:
             page.write(report.as_html(found, flags.config).encode())
         if data:
             data.write(f"{json.dumps(found, indent=1)}\n".encode())
-    if "-" not in (flags.html, flags.json):
+    if "-" not in (flags.html, flags.json, flags.dropped):
         report.print_report(found)
     return 1 if found["errors"] else 0

@@ -108,6 +108,7 @@ class Config(Section):
             split = getattr(self.data, mode)
             if split:
                 rules.check_split(mode, split, self.row_maker, self.row_settings)
+                rules.check_transforms(mode, split, self.features)
             with rules.placed_in(mode, split):
                 rules.check_batching(self.batching_for(mode), self.row_maker, self.row_settings)
                 if split and mode == "train":

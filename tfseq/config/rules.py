@@ -1,7 +1,7 @@
 """The rules that span a config's sections. Each names the key at fault, from the config's root."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tfseq.batching.settings import Batching
 from tfseq.config.data import Mode, Split
@@ -65,6 +65,18 @@ def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSe
                 f"data.train has no {', '.join(sorted(missing))}. "
                 "Give it a file or a column, or remove the feature.",
             )
+
+
+def check_transforms(mode: Mode, split: Split, columns: Collection[str]) -> None:
+    chains = {("corpora", number): each.transforms for number, each in enumerate(split.corpora)}
+    for place, chain in [*chains.items(), ((), split.transforms)]:
+        for number, transform in enumerate(chain):
+            try:
+                if transform.is_built_in:
+                    transform.check_built_in(mode, columns)
+            except BadSetting as error:
+                error.keys = ("data", mode, *place, "transforms", number, *error.keys)
+                raise
 
 
 def check_batching(batching: Batching, maker: type[RowMaker], settings: RowSettings) -> None:

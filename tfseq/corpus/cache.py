@@ -15,7 +15,7 @@ import re
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
@@ -129,6 +129,16 @@ class Entry:
                 f"{getattr(error, 'message', error)}. It needs about as much room as the unzipped "
                 "corpus. Free some, or set cache_dir to another folder."
             ) from None
+
+
+def derived_entry(entries: Sequence[Entry], purpose: Any, state: Any) -> Entry:
+    """For what is worked out from some stores. It is cleared away when their files change."""
+    return Entry(
+        entries[0].folder.parent,
+        [purpose, *(each.family for each in entries)],
+        [state, *(each.folder.name for each in entries)],
+        {path: stamp for each in entries for path, stamp in each.stamps.items()},
+    )
 
 
 def _digest(value: Any) -> str:

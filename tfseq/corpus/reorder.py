@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 
 from tfseq.corpus.blocks import BOOKKEEPING, INDEX, StoredValues, example_bytes
-from tfseq.corpus.cache import Entry, Manifest
+from tfseq.corpus.cache import Entry, Manifest, derived_entry
 from tfseq.corpus.records import Column
 from tfseq.corpus.store import Location, Store, write_blocks
 from tfseq.errors import DataError
@@ -46,13 +46,7 @@ def reordered_store(stores: Sequence[Store], key: str, order: Callable[[], np.nd
 
     `key` must differ whenever the order would: `order` is only called if nothing is cached.
     """
-    entries = [store.entry for store in stores]
-    entry = Entry(
-        entries[0].folder.parent,
-        ["reordered", *(each.family for each in entries)],
-        [key, *(each.folder.name for each in entries)],
-        {path: stamp for each in entries for path, stamp in each.stamps.items()},
-    )
+    entry = derived_entry([store.entry for store in stores], "reordered", key)
     manifest = entry.load_or_build(functools.partial(_build, stores, order))
     return _ReorderedStore(entry, manifest, stores)
 

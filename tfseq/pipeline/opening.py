@@ -11,6 +11,7 @@ from tfseq.corpus import Location, open_store
 from tfseq.corpus.pools import sample
 from tfseq.errors import DataError
 from tfseq.pipeline import position, statistics
+from tfseq.pipeline.filtering import Sieve
 from tfseq.pipeline.stages import Stages, spec_of
 from tfseq.support.hashing import digest
 
@@ -40,7 +41,10 @@ class OpenSplit:
         }
         self.sample = sample(self.stores)
         spec = spec_of(self.sample)
-        self.stages = Stages(config, mode, self.settings, self.encoders, spec, self.sizes)
+        sieve = Sieve(config, self.stores)
+        self.stages = Stages(config, mode, self.settings, self.encoders, spec, self.sizes, sieve)
+        if sieve.digests:
+            self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], sieve.digests])
         for store in self.stores:
             self.stages.maker.check_store(store)
         self.sampled = self.stages(self.sample)

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -41,6 +41,7 @@ class Stages:
         encoders: Mapping[str, SequenceEncoder],
         spec: Mapping[str, Any],
         sizes: Sequence[int] = (),
+        sieve: Callable[[Step], bytes] | None = None,
     ) -> None:
         fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
         job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
@@ -51,7 +52,7 @@ class Stages:
         spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
         on_text, on_ids = (
             [
-                Step(*each, self._surroundings(config, stage))
+                Step(*each, self._surroundings(config, stage, sieve))
                 for each in _planned(split, sizes, stage)
             ]
             for stage in ("text", "ids")
@@ -105,7 +106,9 @@ class Stages:
                 cause = cause or step.plugin
         return None
 
-    def _surroundings(self, config: Config, stage: str) -> Surroundings:
+    def _surroundings(
+        self, config: Config, stage: str, sieve: Callable[[Step], bytes] | None
+    ) -> Surroundings:
         job, features = self.maker.job, config.features
         tokenizers = {name: each.tokenizer for name, each in job.encoders.items() if each.tokenizer}
         weight = {keys.WEIGHT: ValueSettings(type="number")}
@@ -123,6 +126,8 @@ class Stages:
                 *(key for name in job.encoders for key in keys.keys_of(name)),
                 *features,
             },
+            features={name: each.type for name, each in features.items()},
+            sieve=sieve,
             anchored_texts=self.maker.anchored_texts if stage == "text" else (),
         )
 

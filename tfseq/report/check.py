@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import MODES, Config, Mode
@@ -11,6 +11,7 @@ from tfseq.pipeline import task_rules
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.report import findings
 from tfseq.report.batches import batch_figures
+from tfseq.report.dropped import write_dropped
 from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
 from tfseq.report.pretokenized import differences
@@ -18,12 +19,19 @@ from tfseq.report.survey import Survey, survey, survey_sample
 from tfseq.support.log import logger
 
 FORMAT_VERSION = 1
+_LEVELS = ("error", "warning", "note")
 
 
-def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None = None) -> Figures:
+def check(
+    config: Config,
+    replicas: int = 1,
+    tokenized: Mapping[str, str] | None = None,
+    dropped: IO[bytes] | None = None,
+) -> Figures:
     """The report, as plain values.
 
     `tokenized` has the paths of tokenized copies, by "split.feature" or a training "feature".
+    `dropped` gets a line for each example that training drops.
     """
     modes = [mode for mode in MODES if config.has_data(mode)]
     if not modes:
@@ -40,6 +48,9 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
             found += _task_rules(input_fn)
             if surveyed.batches:
                 training = surveyed
+                found += [*findings.repetitions(training), *findings.filtered(training)]
+                if dropped:
+                    write_dropped(training, dropped)
                 figures["batches"] = batch_figures(input_fn, surveyed.batches, replicas)
             elif training:
                 found += findings.overlap(surveyed, training)
@@ -54,7 +65,7 @@ def check(config: Config, replicas: int = 1, tokenized: Mapping[str, str] | None
         "format_version": FORMAT_VERSION,
         "errors": sum(each["level"] == "error" for each in listed),
         "warnings": sum(each["level"] == "warning" for each in listed),
-        "findings": sorted(listed, key=lambda each: each["level"] != "error"),
+        "findings": sorted(listed, key=lambda each: _LEVELS.index(each["level"])),
         "splits": splits,
     }
 

@@ -2,21 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from tfseq.report.figures import Figures
 from tfseq.report.survey import Place, Survey
 from tfseq.tokenizers import looks_like_pieces
+from tfseq.transforms.duplicates import repeats
+from tfseq.transforms.length_ratio import SMOOTHING, times_off
 
 _MOST_PIECES_PER_WORD = 2.5
 _FEWEST_CHARACTERS_PER_PIECE = 2.5
 # Past this a script has no spaces, and its "words" are sentences.
 _LONGEST_MEAN_WORD = 15
 _SUSPECT_RATIO = 3
-# Added to both lengths, so that one word against four is no suspect.
-_RATIO_SMOOTHING = 2
 _STRETCH, _LEAST_CORRELATION = 200, 0.25
 _LINES_SEARCHED_FOR_PIECES = 200
 
@@ -31,11 +31,13 @@ _REMEDIES = {
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    level: Literal["error", "warning"]
+    level: Literal["error", "warning", "note"]
     kind: str
     message: str
     count: int | None = None
     places: list[Place] = dataclasses.field(default_factory=list)
+    # The transform that would drop these examples from training, as a config holds it.
+    filter: dict[str, Any] | None = None
 
 
 def judge(survey: Survey, figures: Figures) -> Iterator[Finding]:
@@ -75,7 +77,40 @@ def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
                 f"data.train has the same {' and '.join(names)} as {_share(found)}, which "
                 "inflates scores. Remove them from training."
             )
-            yield Finding("warning", kind, message, *_listed(held_out, found))
+            which = {"together": names} if len(names) > 1 else {"feature": names[0]}
+            remedy = {"type": "in_eval", **which}
+            yield Finding("warning", kind, message, *_listed(held_out, found), remedy)
+
+
+def repetitions(training: Survey) -> Iterator[Finding]:
+    """Examples whose two texts are equal, and those that equal an earlier example."""
+    config = training.input_fn.config
+    texts = [name for name in training.columns if config.features[name].tokenizer]
+    if len(texts) == 2:
+        found = training.is_kept & np.equal(*(training.columns[name].hash for name in texts))
+        if found.any():
+            message = (
+                f"In {_share(found)}, {' and '.join(texts)} are the same text, which teaches a "
+                "model to copy."
+            )
+            yield Finding(
+                "warning", "copies", message, *_listed(training, found), {"type": "copies"}
+            )
+    is_sound = ~training.outcomes.dropped["malformed"]
+    found = np.zeros_like(is_sound)
+    found[is_sound] = repeats(training.hash[is_sound]) & training.is_kept[is_sound]
+    if found.any():
+        message = f"An earlier example is repeated by {_share(found)}, and so counts for more."
+        remedy = {"type": "duplicates"}
+        yield Finding("warning", "duplicates", message, *_listed(training, found), remedy)
+
+
+def filtered(training: Survey) -> Iterator[Finding]:
+    """What each of the config's own filters drops."""
+    for name in dict.fromkeys(training.filters):
+        if (found := training.outcomes.dropped[name]).any():
+            message = f"The filter {name} drops {_share(found)}."
+            yield Finding("note", "filtered", message, *_listed(training, found))
 
 
 def _losses(figures: Figures, filters: list[str]) -> Iterator[Finding]:
@@ -122,19 +157,20 @@ def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[F
 
 
 def _suspect_ratios(survey: Survey, first: str, second: str) -> Iterator[Finding]:
-    pairs, (left, right) = _log_lengths(survey, first, second)
-    if not pairs.size:
-        return
-    distance = np.abs(left - right - np.median(left - right))
-    count = int(np.count_nonzero(distance > np.log(_SUSPECT_RATIO)))
-    if count:
+    distance = times_off(survey.columns[first].tokens, survey.columns[second].tokens)
+    suspects = np.flatnonzero(survey.is_kept & (distance > _SUSPECT_RATIO))
+    if count := len(suspects):
         message = (
             f"In {count:,} of {len(survey.index):,} examples, the ratio of the lengths of {first} "
             f"and {second} is over {_SUSPECT_RATIO} times off the usual one. Check that they "
             "belong together."
         )
-        worst = pairs[np.argsort(-distance, stable=True)[:count]]
-        yield Finding("warning", "length_ratio", message, count, survey.places(worst))
+        worst = survey.places(suspects[np.argsort(-distance[suspects], stable=True)])
+        remedy = {"type": "length_ratio", "max": _SUSPECT_RATIO, "unit": "tokens"}
+        is_training = survey.input_fn.mode == "train"
+        yield Finding(
+            "warning", "length_ratio", message, count, worst, remedy if is_training else None
+        )
 
 
 def _misalignment(survey: Survey, first: str, second: str) -> Iterator[Finding]:
@@ -162,13 +198,13 @@ def _log_lengths(survey: Survey, *names: str) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of the kept examples with no empty side, and each side's lengths in them."""
     lengths = np.stack([survey.columns[name].tokens for name in names])
     pairs = np.flatnonzero(survey.is_kept & (lengths > 0).all(axis=0))
-    return pairs, np.log(lengths[:, pairs] + _RATIO_SMOOTHING, dtype=np.float32)
+    return pairs, np.log(lengths[:, pairs] + SMOOTHING, dtype=np.float32)
 
 
 def _hashes(survey: Survey, names: list[str]) -> np.ndarray:
     hashes = np.zeros(len(survey.index), np.int64)
     for name in names:
-        hashes = hashes * 31 + survey.columns[name].hash
+        hashes = hashes * 31 + survey.columns[name].hash_of_words
     return hashes
 
 

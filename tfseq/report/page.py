@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable
 
 from tfseq.report.figures import Figures
-from tfseq.report.tables import Table, tables, verdict, visible
+from tfseq.report.tables import Table, filter_lines, tables, verdict, visible
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -22,6 +22,7 @@ th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #8884
 th:first-child, td:first-child { padding-left: 0; text-align: left; }
 details { margin: .6rem 0; padding: .3rem .8rem; border-left: 4px solid #e5a50a; }
 details.error { border-color: #e01b24; }
+details.note { border-color: #3584e4; }
 dt { margin-top: .5rem; font-family: monospace; font-size: .9rem; }
 dd { margin-left: 1.5rem; white-space: pre-wrap; }
 dd > span { opacity: .65; }
@@ -68,9 +69,11 @@ def _finding(finding: Figures) -> str:
         for place in finding["places"]
     )
     level = finding["level"]
+    remedy = "\n".join(map(_text, filter_lines(finding)))
     return (
         f'<details class="{level}"{" open" * (level == "error")}><summary><b>{level}</b> in '
-        f"data.{finding['split']}: {_text(finding['message'])}</summary><dl>{places}</dl></details>"
+        f"data.{finding['split']}: {_text(finding['message'])}</summary><dl>{places}</dl>"
+        f"{remedy and f'<pre>{remedy}</pre>'}</details>"
     )
 
 

@@ -13,7 +13,8 @@ from tfseq.pipeline.stream import scan
 from tfseq.report.batches import BatchSizes, batch_sizes
 from tfseq.rows.base import Outcomes
 from tfseq.rows.encoders import SequenceEncoder
-from tfseq.support.ragged import Examples, Field, joined, row_numbers, row_sums
+from tfseq.support.ragged import Examples, Field, row_numbers, row_sums
+from tfseq.transforms.columns import hashes, hashes_of_words, joint_hashes
 
 SHOWN_PLACES = 5
 _SHOWN_CHARACTERS = 300
@@ -29,6 +30,8 @@ class Measures(NamedTuple):
     # -1 where there is no id.
     highest_id: np.ndarray
     hash: np.ndarray
+    # Whitespace aside.
+    hash_of_words: np.ndarray
     unknown: np.ndarray
     words: np.ndarray
     # Whitespace aside.
@@ -41,6 +44,8 @@ class Survey:
     index: np.ndarray
     outcomes: Outcomes
     columns: dict[str, Measures]
+    # Of all features but `weight`.
+    hash: np.ndarray
     batches: BatchSizes | None
 
     @property
@@ -110,9 +115,9 @@ def survey_sample(input_fn: InputFn) -> Survey:
 
 
 def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Survey:
-    index, outcomes, columns = measured
+    index, outcomes, columns, joint = measured
     in_order = {name: columns[name] for name in input_fn.config.features if name in columns}
-    return Survey(input_fn, index, outcomes, in_order, batches)
+    return Survey(input_fn, index, outcomes, in_order, joint, batches)
 
 
 def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
@@ -121,11 +126,12 @@ def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
         for name, encoder in input_fn.encoders.items()
         if name in raw
     }
-    return raw["index"], made.outcomes, columns
+    held = [name for name in input_fn.config.features if name in raw and name != "weight"]
+    return raw["index"], made.outcomes, columns, joint_hashes(hashes(raw[name]) for name in held)
 
 
 def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor) -> Measures:
-    """The hash is of the raw value, untouched by noise. The rest follows the transforms."""
+    """The hashes are of the raw value, untouched by noise. The rest follows the transforms."""
     flat = ids.merge_dims(1, -1)
     unknown = words = characters = tf.zeros([ids.nrows()], tf.int32)
     if encoder.tokenizer:
@@ -134,14 +140,12 @@ def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.Ragged
         unknown = row_sums(ids.with_values(tf.cast(ids.values == unk_id, tf.int32)))
         words = tf.cast(split.row_lengths(), tf.int32)
         characters = row_sums(tf.strings.length(split, "UTF8_CHAR"))
-        parts = split if texts is raw else tf.strings.split(raw)
-    else:
-        parts = tf.as_string(raw.merge_dims(1, -1))
     highest = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
     return Measures(
         tf.cast(ids.row_lengths(), tf.int32),
         tf.maximum(highest, -1),
-        tf.strings.to_hash_bucket_fast(joined(parts, " "), 2**63 - 1),
+        hashes(raw),
+        hashes_of_words(raw),
         unknown,
         words,
         characters,

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import yaml
+
 from tfseq.report.figures import Figures
 
 # Controls, line breaks and marks that turn the direction of all that follows.
@@ -19,6 +21,14 @@ class Table(NamedTuple):
 def visible(text: str) -> str:
     """Spells out the characters that would act instead of showing."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def filter_lines(finding: Figures) -> list[str]:
+    """What to add to the config so that training drops a finding's examples."""
+    if not (given := finding.get("filter")):
+        return []
+    entry = yaml.safe_dump(given, default_flow_style=True, sort_keys=False, width=1000).strip()
+    return ["To drop them from training, add to data.train:", "  transforms:", f"    - {entry}"]
 
 
 def verdict(report: Figures) -> str:

@@ -6,9 +6,9 @@ import rich.table
 from rich.text import Text
 
 from tfseq.report.figures import Figures
-from tfseq.report.tables import tables, verdict, visible
+from tfseq.report.tables import filter_lines, tables, verdict, visible
 
-_COLORS = {"error": "bold red", "warning": "bold yellow"}
+_COLORS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _SHOWN_PLACES = 3
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
@@ -36,6 +36,8 @@ def print_report(report: Figures) -> None:
             say(f"  {visible(place['file'])}:{place['line']}")
             for name, text in place["text"].items():
                 say((f"    {visible(name)}: ", "dim"), visible(text))
+        for line in filter_lines(finding):
+            say(f"  {visible(line)}")
     say((f"\n{verdict(report)}", "bold"))
 
 

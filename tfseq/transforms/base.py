@@ -1,6 +1,6 @@
 """The protocol of a transform, and what it is given."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -23,6 +23,7 @@ class Columns(Mapping[str, Field]):
 
     Attributes:
       tokenizers: The tokenizer of each text feature among the columns.
+      held: The columns that a corpus gives for the features, `weight` aside.
       read: The columns that have been asked for.
     """
 
@@ -32,10 +33,28 @@ class Columns(Mapping[str, Field]):
         names: Collection[str],
         fetch: Callable[[str], Field],
         tokenizers: Mapping[str, Tokenizer],
+        features: Mapping[str, str],
     ) -> None:
         self._owner, self._names, self._fetch = owner, names, fetch
         self.tokenizers = {name: each for name, each in tokenizers.items() if name in names}
+        self._types = {name: type_ for name, type_ in features.items() if name in names}
+        self.held = [name for name in self._types if name != "weight"]
         self.read: dict[str, Field] = {}
+        self.fault = owner.fault
+
+    def texts(self, named: Sequence[str] | None = None, least: int = 1) -> list[str]:
+        """The named columns. By default the texts or, if there are none, the ready-made ids."""
+        texts, ids = ([n for n in self._types if self._types[n] == t] for t in ("text", "ids"))
+        for name in named or ():
+            if name not in (*texts, *ids):
+                raise self.fault(f"names {name!r}, which is no text. {suggest(name, texts + ids)}")
+        found = list(dict.fromkeys(named or texts or ids))
+        if len(found) < least:
+            raise self.fault(
+                f"needs {least} texts, but found only {', '.join(found)}. Name them as its "
+                "`features`, or remove it."
+            )
+        return found
 
     def __getitem__(self, name: str) -> Field:
         if name not in self._names:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +16,7 @@ from tfseq.transforms.base import KEEP, Columns
 from tfseq.transforms.random import Random
 from tfseq.transforms.results import Bounds, checked_result
 from tfseq.transforms.settings import TransformPlugin
+from tfseq.transforms.whole_split import SplitFilter
 
 _UNSEEDED = "so updates would differ between workers and after a resume. Use random.uniform."
 
@@ -33,6 +34,10 @@ class Surroundings:
     sequences: Collection[str]
     # Batch keys, which a new field cannot have as its name.
     taken_names: Collection[str]
+    # The type of each column that holds a feature.
+    features: Mapping[str, str]
+    # Gives the bits for a `SplitFilter`. None where the examples come from no files.
+    sieve: Callable[["Step"], bytes] | None
     # Texts that must keep their number of characters.
     anchored_texts: Collection[str] = ()
 
@@ -54,8 +59,15 @@ class Step:
         spans: Sequence[tuple[int, int]] | None,
         surroundings: Surroundings,
     ) -> None:
-        self.plugin, self.spans, self._surroundings = plugin, spans, surroundings
+        self.plugin, self.spans, self.surroundings = plugin, spans, surroundings
         self.function = plugin.make()
+        if isinstance(self.function, SplitFilter) and self.function.needs_split:
+            if not surroundings.sieve:
+                raise plugin.fault(
+                    "must read the whole split first, which a dataset of your own does not "
+                    "allow. Use make_input_fn, or remove it."
+                )
+            self.function.remember(surroundings.sieve(self))
         self._key = (
             surroundings.seed,
             int(digest([plugin.short_name, plugin.stage, number])[:12], 16),
@@ -80,7 +92,7 @@ class Step:
                 getattr(result[name], "row_splits", None)
                 is not getattr(given[name], "row_splits", 0)
                 for name in self.changes
-                if name in self._surroundings.sequences or given[name].dtype == tf.string
+                if name in self.surroundings.sequences or given[name].dtype == tf.string
             )
             self.adds = {
                 name: self._feature_of(name, result[name], given, token_fields)
@@ -106,16 +118,21 @@ class Step:
             for name in self.adds
         }
 
-    def _arguments(self, examples: Examples, chosen: tf.Tensor | None) -> tuple[Columns, Random]:
+    def columns(self, examples: Examples, chosen: tf.Tensor | None = None) -> Columns:
         def fetch(name: str) -> Any:
             return examples[name] if chosen is None else tf.gather(examples[name], chosen)
 
         names = [name for name in examples if ":" not in name and name != "malformed"]
-        given = Columns(self.plugin, names, fetch, self._surroundings.tokenizers)
+        around = self.surroundings
+        return Columns(self.plugin, names, fetch, around.tokenizers, around.features)
+
+    def _arguments(self, examples: Examples, chosen: tf.Tensor | None) -> tuple[Columns, Random]:
+        given = self.columns(examples, chosen)
         index = given["index"]
         # Outside training, every pass is alike, so that losses can be compared.
-        is_drawn = PASS in examples and self._surroundings.mode == "train"
-        passes = fetch(PASS) if is_drawn else tf.zeros_like(index)
+        passes = tf.zeros_like(index)
+        if PASS in examples and self.surroundings.mode == "train":
+            passes = examples[PASS] if chosen is None else tf.gather(examples[PASS], chosen)
         return given, Random(self.plugin, self._key, passes, index)
 
     def _result(self, given: Columns, random: Random) -> Any:
@@ -125,7 +142,7 @@ class Step:
             return self.function(given, random)
 
     def _checked(self, result: Any, given: Columns) -> Examples:
-        around, may_add = self._surroundings, self.plugin.stage == "ids"
+        around, may_add = self.surroundings, self.plugin.stage == "ids"
         with self.plugin.blamed():
             changes = checked_result(self.plugin, result, given, around.bounds, may_add)
             for name in sorted(changes.keys() & around.anchored_texts):
@@ -143,11 +160,11 @@ class Step:
         self, name: str, field: tf.RaggedTensor, given: Columns, token_fields: Mapping[str, str]
     ) -> str:
         """Whose tokens a new field goes with: by its name, or else by where its rows come from."""
-        if name in self._surroundings.taken_names:
+        if name in self.surroundings.taken_names:
             raise self.plugin.fault(
                 f"adds the field {name!r}, which batches have already. Rename it."
             )
-        sequences = [each for each in self._surroundings.sequences if each in given]
+        sequences = [each for each in self.surroundings.sequences if each in given]
         if named := [each for each in sequences if name.startswith(f"{each}_")]:
             return max(named, key=len)
         behind = graphs.inputs_behind(field.row_splits)
@@ -165,7 +182,7 @@ class Step:
         return next(iter(found or sequences))
 
     def _check_mode(self) -> None:
-        mode = self._surroundings.mode
+        mode = self.surroundings.mode
         if self.drops and mode != "train":
             raise self.plugin.fault(
                 f"returns `keep` for data.{mode}, but only training may drop examples. Remove it "
