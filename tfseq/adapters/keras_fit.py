@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfseq.adapters.keys import Batch, require_keys
 from tfseq.errors import ConfigError
-from tfseq.rows.keys import BOOKKEEPING, OF_WINDOWS, keys_of
+from tfseq.rows.keys import BOOKKEEPING, OF_WINDOWS, UPDATE_EXAMPLES, keys_of
 
 
 def for_keras(
@@ -42,6 +42,8 @@ def for_keras(
         for key in [*spec, *([f"{target}_inputs"] if is_sequence else [])]
         if key not in (*outputs, *BOOKKEEPING) and not key.endswith("_update_tokens")
     ]
+    if UPDATE_EXAMPLES in offered and not spec[UPDATE_EXAMPLES].shape.rank:
+        offered.remove(UPDATE_EXAMPLES)
     require_keys(inputs or (), [*offered, *spec], "inputs")
 
     def arrange(batch: Batch) -> tuple[Batch, Any, Any]:

@@ -76,6 +76,8 @@ class Batcher:
         summed = {
             keys.keys_of(name).update_tokens: lengths for name, lengths in rows.lengths.items()
         }
+        if keys.UPDATE_EXAMPLES not in rows.fields:
+            summed[keys.UPDATE_EXAMPLES] = _examples_in(rows.fields[keys.INDEX])
         tokens = {
             key: tf.math.unsorted_segment_sum(
                 tf.gather(counts, updates.values), update, updates.nrows()
@@ -117,6 +119,13 @@ class Batcher:
         assert self._shapes
         heights = self._shapes.device_rows(self._batching, worker.replicas)
         return tf.gather(heights, self._shapes.number_of(sizes))
+
+
+def _examples_in(index: Field) -> tf.Tensor:
+    """By row. A piece of an example, or a flat window, counts as one."""
+    if isinstance(index, tf.RaggedTensor):
+        return tf.cast(index.row_lengths(), tf.int32)
+    return tf.ones_like(index, tf.int32)
 
 
 def _refuse_free_axes(spec: dict[str, tf.TensorSpec]) -> None:

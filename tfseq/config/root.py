@@ -66,7 +66,9 @@ class Config(Section):
 
     def sources(self, mode: Mode) -> list[Source]:
         return [
-            Source(corpus, self.features, mode == "train", self.row_maker.reads_questions)
+            Source(
+                corpus, self.row_settings.columns, mode == "train", self.row_maker.reads_questions
+            )
             for corpus in self.split(mode).corpora
         ]
 

@@ -8,7 +8,7 @@ from tfseq.config.data import Mode, Split
 from tfseq.errors import suggest
 from tfseq.rows import keys
 from tfseq.rows.base import RowMaker, RowSettings
-from tfseq.rows.features import Feature
+from tfseq.rows.features import Feature, tags_of
 from tfseq.rows.kinds import TEXTS_OF_TASK, TaskName
 from tfseq.support.settings import BadSetting
 
@@ -27,6 +27,11 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
                 f"task: {task} needs a text feature named {name}, but found "
                 f"{', '.join(features)}. Rename one, or remove `task`.",
             )
+        if tags := tags_of(name, features):
+            raise BadSetting(
+                ["features", tags[0], "of"],
+                f"task: {task} reads {name} as a text, not as tagged words. Remove either.",
+            )
     taken = maker.taken_names(settings)
     for name, feature in features.items():
         if name in taken or (name == keys.WEIGHT and feature.type != "number"):
@@ -43,7 +48,7 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
 
 
 def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSettings) -> None:
-    features = settings.features
+    features = settings.columns
     for number, corpus in enumerate(split.corpora):
         place = ["data", mode, "corpora", number]
         try:

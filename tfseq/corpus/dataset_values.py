@@ -23,7 +23,8 @@ def present_features(
             if training and name != "weight":
                 raise DataError(f"The dataset has no key {name!r}. {suggest(name, spec)}")
         elif not _suits(feature, spec[name]):
-            wanted = "an array of integers of known rank" if feature.type == "ids" else "one value"
+            wanted = "one value for each word" if feature.depth else "one value"
+            wanted = "an array of integers of known rank" if feature.type == "ids" else wanted
             raise DataError(
                 f"The dataset's {name!r} is {spec[name]}, but a {feature.type} feature takes "
                 f"{wanted}{', a string' if feature.type == 'text' else ''}. Pass single "
@@ -37,14 +38,15 @@ def _suits(feature: ValueSettings, spec: Any) -> bool:
         return False
     if feature.type == "ids":
         return spec.dtype.is_integer and bool(spec.shape.rank)
-    if feature.type == "label" and spec.dtype.is_floating:
+    if feature.type in ("label", "tags") and spec.dtype.is_floating:
         return False
-    return not spec.shape.rank and (feature.type != "text" or spec.dtype == tf.string)
+    is_nested_so = (spec.shape.rank or 0) == feature.depth
+    return is_nested_so and (feature.type != "text" or spec.dtype == tf.string)
 
 
 def batchable(feature: ValueSettings, value: Field) -> Field:
     """An example's value in a form that `Dataset.batch` can stack, whatever its length."""
-    if feature.type != "ids":
+    if not feature.depth:
         return tf.ensure_shape(value, [])
     if isinstance(value, tf.RaggedTensor):
         return value.with_row_splits_dtype(tf.int64)[None]
@@ -53,15 +55,19 @@ def batchable(feature: ValueSettings, value: Field) -> Field:
 
 def pool_column(name: str, feature: ValueSettings | None, values: Field) -> Field:
     """A pool's values as the block store would give them."""
-    if feature is None:
-        return values.merge_dims(1, 2) if isinstance(values, tf.RaggedTensor) else values
+    values = values.merge_dims(1, 2) if isinstance(values, tf.RaggedTensor) else values
+    return values if feature is None else converted(name, feature, values)
+
+
+def converted(name: str, feature: ValueSettings, values: Field) -> Field:
+    """Checks a column, and turns names and numbers in strings into the feature's own type."""
     if feature.type == "text":
         return values
+    if isinstance(values, tf.RaggedTensor):
+        return values.with_flat_values(converted(name, feature, values.flat_values))
     if feature.type == "number":
         numbers = tf.strings.to_number(values) if values.dtype == tf.string else values
         return in_bounds(name, feature, numbers)
-    if feature.type == "ids":
-        return in_bounds(name, feature, values.merge_dims(1, 2))
     if values.dtype != tf.string:
         return in_bounds(name, feature, values)
     if not feature.names:

@@ -18,8 +18,12 @@ def read_texts(sources: Iterable[Source], features: Sequence[str]) -> Iterator[l
     for chunk in (chunk for source in sources for chunk in read_records(source).chunks):
         for name in features:
             texts = enumerate(chunk.values.get(name, ()))
-            if kept := [text.decode() for row, text in texts if row not in chunk.faults]:
+            if kept := [_spaced(text).decode() for row, text in texts if row not in chunk.faults]:
                 yield kept
+
+
+def _spaced(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else b" ".join(map(_spaced, value))
 
 
 def read_records(source: Source) -> Reading:
@@ -54,6 +58,9 @@ def _checked(source: Source, columns: list[Column], chunks: Iterator[Chunk]) -> 
             # Line files' texts are checked already, and too many to visit one by one.
             if not (source.corpus.files and convert is values.text):
                 _convert(chunk, name, convert)
+        for name, tags in source.features.items():
+            if tags.of and {name, tags.of} <= converters.keys():
+                _count_tags(chunk, name, tags.of)
         if chunk.faults and source.corpus.on_error == "stop":
             raise _first_fault(source, chunk)
         for row in chunk.faults:
@@ -70,6 +77,13 @@ def _convert(chunk: Chunk, name: str, convert: Callable[[Any], Any]) -> None:
                 column[row] = convert(value)
             except ValueError as error:
                 chunk.faults[row] = Malformed(str(error), name)
+
+
+def _count_tags(chunk: Chunk, name: str, of: str) -> None:
+    for row, (tags, words) in enumerate(zip(chunk.values[name], chunk.values[of], strict=True)):
+        if row not in chunk.faults and len(tags) != len(words):
+            cause = f"found {len(tags)} tags for {len(words)} words in {of}. Give each word one."
+            chunk.faults[row] = Malformed(cause, name)
 
 
 def _first_fault(source: Source, chunk: Chunk) -> DataError:

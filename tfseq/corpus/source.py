@@ -19,6 +19,7 @@ _KIND_OF_TYPE: dict[str, ValueKind] = {
     "text": "text",
     "ids": "int32",
     "label": "int32",
+    "tags": "int32",
     "number": "float32",
 }
 
@@ -93,7 +94,7 @@ class CorpusFile:
 @dataclasses.dataclass(frozen=True)
 class Source:
     corpus: CommonKeys
-    # All of the config's, in its order.
+    # All of the config's columns, in its order.
     all_features: Mapping[str, ValueSettings]
     is_training: bool
     is_qa: bool = False
@@ -129,7 +130,7 @@ class Source:
     def columns(self, names: Iterable[str]) -> list[Column]:
         held = set(names)
         return [
-            Column(name, _KIND_OF_TYPE[each.type], (each.rank or 1) if each.type == "ids" else 0)
+            Column(name, _KIND_OF_TYPE[each.type], each.depth)
             for name, each in self.features.items()
             if name in held
         ]

@@ -25,12 +25,21 @@ _SPACED_IDS = re.compile(r"[-\d\s]*", re.ASCII)
 class ValueSettings(Section):
     """The part of a feature's settings that decides which values a corpus may hold for it."""
 
-    type: Literal["text", "ids", "label", "number"] = "text"
+    type: Literal["text", "ids", "label", "number", "tags"] = "text"
     # A label's id is its place in this list. Without it, labels are the ids themselves.
     names: tuple[Annotated[str, pydantic.Field(coerce_numbers_to_str=True)], ...] | None = None
-    # How deeply an example's ids are nested. By default, as in the corpus.
+    # How deeply an example's ids are nested; by default, as in the corpus. 1 for a list of words.
     rank: Count | None = None
     embedding_rows: Count | None = None
+    # For tags: the column of words, for each of which there is one.
+    of: str | None = None
+
+    @property
+    def depth(self) -> int:
+        """How deeply an example's value is nested, until the corpus shows otherwise."""
+        if self.type in ("ids", "tags"):
+            return self.rank or 1
+        return (self.rank or 0) if self.type == "text" else 0
 
     def bounds(self, name: str) -> tuple[float, float]:
         """The least and the greatest value allowed: in files, in datasets and from transforms."""
@@ -44,12 +53,14 @@ def converter(name: str, feature: ValueSettings) -> Callable[[Any], Any]:
         return _Ids(feature, feature.bounds(name)[1])
     if feature.type == "number":
         return functools.partial(_number, *feature.bounds(name))
-    if feature.type == "label" and feature.names:
+    if feature.type == "text":
+        return functools.partial(_each, text) if feature.rank else text
+    if feature.names:
         ids = {label: id_ for id_, label in enumerate(feature.names)}
-        return functools.partial(_named_label, ids)
-    if feature.type == "label":
-        return functools.partial(_numbered_label, *feature.bounds(name))
-    return text
+        label = functools.partial(_named_label, ids)
+    else:
+        label = functools.partial(_numbered_label, *feature.bounds(name))
+    return functools.partial(_each, label) if feature.type == "tags" else label
 
 
 def text(value: Any, rank: int = 0) -> Any:
@@ -66,6 +77,21 @@ def text(value: Any, rank: int = 0) -> Any:
         raise ValueError(
             f"found {value[error.start]!a}, half of a surrogate pair. Complete or remove it."
         ) from None
+
+
+def _each(convert: Callable[[Any], Any], value: Any) -> list[Any]:
+    """Words or tags: a list, also as JSON in a cell, or a text with spaces between them."""
+    if isinstance(value, str | bytes):
+        line = text(value).strip()
+        try:
+            value = json.loads(line) if line.startswith(b"[") else line.split()
+        except (ValueError, RecursionError):
+            value = line.split()
+    if not isinstance(value, list):
+        raise ValueError(
+            f"found {_shown(value)}, but a list is needed, with an entry for each word."
+        )
+    return list(map(convert, value))
 
 
 def _plain(value: Any) -> Any:

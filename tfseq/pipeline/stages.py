@@ -46,7 +46,13 @@ class Stages:
         fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
         job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
         self.maker = maker = config.row_maker(job)
-        self._texts = [name for name in spec if name in config.tokenizers]
+        # The columns of single texts, each with a feature that is made from it.
+        self._texts = {
+            column: name
+            for name in config.tokenizers
+            for column, each in job.settings.columns_of(name).items()
+            if column in spec and not each.depth
+        }
         self._may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
 
         spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
@@ -114,6 +120,8 @@ class Stages:
         weight = {keys.WEIGHT: ValueSettings(type="number")}
         bounds = {name: each.bounds(name) for name, each in {**weight, **features}.items()}
         bounds |= {name: (0, each.vocab_size - 1) for name, each in tokenizers.items()}
+        if stage == "text":
+            tokenizers = {column: tokenizers[name] for column, name in self._texts.items()}
         return Surroundings(
             job.mode,
             config.seed if job.training else 0,

@@ -25,6 +25,7 @@ _REMEDIES = {
     "too_long": "To keep them, raise max_length or set `overflow: truncate`.",
     "malformed": "Correct them.",
     "cut": "To keep them whole, raise max_length.",
+    "word_without_tokens": "The tokenizer removes all of a word, whose tag is then not trained on.",
     "answer_fits_no_window": "Raise windows.overlap.",
 }
 
@@ -148,7 +149,8 @@ def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[F
 
     if not settings.reads_pieces:
         first = survey.index[:_LINES_SEARCHED_FOR_PIECES]
-        if marker := looks_like_pieces([survey.input_fn.locate(i).text[name] for i in first]):
+        texts = (survey.input_fn.locate(index).text.get(name) for index in first)
+        if marker := looks_like_pieces([text for text in texts if isinstance(text, str)]):
             message = (
                 f"{name} is in pieces already, marked with {marker!r}, and would be tokenized "
                 "twice. Use the raw text, or `type: whitespace`."

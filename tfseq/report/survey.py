@@ -121,10 +121,11 @@ def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Sur
 
 
 def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
+    text_of = input_fn.split.stages.maker.text_of
     columns = {
-        name: _measures(encoder, raw[name], made.texts[name], made.ids[name])
+        name: _measures(encoder, text_of(name, raw), text_of(name, made.texts), made.ids[name])
         for name, encoder in input_fn.encoders.items()
-        if name in raw
+        if isinstance(made.ids.get(name), tf.RaggedTensor)
     }
     held = [name for name in input_fn.config.features if name in raw and name != "weight"]
     return raw["index"], made.outcomes, columns, joint_hashes(hashes(raw[name]) for name in held)

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import tensorflow as tf
 
 from tfseq.corpus import Corpus, Store
+from tfseq.corpus.values import ValueSettings
 from tfseq.rows import keys
 from tfseq.rows.encoders import SequenceEncoder
-from tfseq.rows.features import Feature
+from tfseq.rows.features import Feature, tags_of
 from tfseq.rows.windows.settings import Windows
 from tfseq.support.ragged import Examples, Field
 from tfseq.support.settings import BadSetting
@@ -69,6 +70,17 @@ class RowSettings(NamedTuple):
 
     features: Mapping[str, Feature]
     windows: Windows | None
+
+    def columns_of(self, name: str) -> dict[str, ValueSettings]:
+        """The columns of a corpus that a feature is made from."""
+        if tags_of(name, self.features):
+            return {name: ValueSettings(rank=1)}
+        return {name: self.features[name]}
+
+    @property
+    def columns(self) -> dict[str, ValueSettings]:
+        """What a corpus may hold, in the order of the features."""
+        return {key: each for name in self.features for key, each in self.columns_of(name).items()}
 
 
 class BatchingLimits(Protocol):
@@ -146,9 +158,9 @@ class RowMaker(abc.ABC):
     def check_batching(cls, settings: RowSettings, batching: BatchingLimits) -> None: ...
 
     @classmethod
-    def plain_features(cls, settings: RowSettings) -> Mapping[str, Feature]:
-        """Those that a user's dataset holds as one value or array each."""
-        return settings.features
+    def plain_features(cls, settings: RowSettings) -> Mapping[str, ValueSettings]:
+        """The columns that a user's dataset holds as one value or array each."""
+        return settings.columns
 
     @classmethod
     def dataset_columns(
@@ -163,6 +175,10 @@ class RowMaker(abc.ABC):
     def ids_key(self, feature: str) -> str:
         """The batch key that holds this feature's tokens."""
         return keys.keys_of(feature).ids
+
+    def text_of(self, feature: str, examples: Examples) -> Field:
+        """What each raw example gives to a text or ids feature, as one value."""
+        return examples[feature]
 
     def tokenize(self, examples: Examples) -> Examples:
         """The examples, with each text replaced by all of its ids, without BOS and EOS."""

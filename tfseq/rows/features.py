@@ -1,10 +1,12 @@
 """The settings of one feature: a column of the corpus, and how it becomes a tensor."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
 import pydantic
 
 from tfseq.corpus.values import ValueSettings
+from tfseq.errors import suggest
 from tfseq.support.settings import BadSetting, Count, Natural
 from tfseq.tokenizers import AnyTokenizer
 
@@ -13,6 +15,7 @@ _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS | {"tokenizer", "bos", "eos"},
     "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
     "label": {"names"},
+    "tags": {"names", "of"},
     "number": {"rank", "max_per_token"},
 }
 
@@ -44,6 +47,8 @@ class Feature(ValueSettings):
                 "a text feature needs a tokenizer, such as "
                 "`tokenizer: {type: sentencepiece, model: sp.model}`."
             )
+        if self.type == "tags" and self.of is None:
+            raise ValueError("tags need `of`: the text feature whose words they belong to.")
         if self.names is not None and (not self.names or len(set(self.names)) < len(self.names)):
             raise ValueError(f"names is {list(self.names)}. List each class once.")
         if self.embedding_rows and self.pad_id >= self.embedding_rows:
@@ -64,3 +69,19 @@ class Feature(ValueSettings):
     def length_limit(self, max_tokens: int | None) -> int | None:
         """The most ids in a row, BOS and EOS included. No row can outgrow a whole update."""
         return min(filter(None, (self.max_length, self.pad_to, max_tokens)), default=None)
+
+
+def tags_of(text: str, features: Mapping[str, Feature]) -> list[str]:
+    """The features that tag its words. With any, the text's column is a list of words."""
+    return [name for name, each in features.items() if each.of == text]
+
+
+def check_tags(features: Mapping[str, Feature]) -> None:
+    texts = [name for name, each in features.items() if each.type == "text"]
+    for name, feature in features.items():
+        if feature.of is not None and feature.of not in texts:
+            raise BadSetting(
+                ["features", name, "of"],
+                f"features.{name}.of is {feature.of!r}, which is no plain text feature. "
+                f"{suggest(feature.of, texts) if texts else 'Add one.'}",
+            )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 INDEX, WEIGHT, POSITION, ENDS_UPDATE = "index", "weight", "position", "ends_update"
+UPDATE_EXAMPLES = "update_examples"
 # With `overflow: split`.
 PIECE, PIECE_COUNT = "piece", "piece_count"
 # These say where a row comes from and belongs, and are no input of a model.
@@ -28,3 +29,10 @@ class SequenceKeys(NamedTuple):
 
 def keys_of(sequence: str) -> SequenceKeys:
     return SequenceKeys(*(f"{sequence}_{suffix}" for suffix in SequenceKeys._fields))
+
+
+# Tags and templates add these. Each yields to a feature that has its name.
+word_ids = "{}_word_ids".format
+type_ids = "{}_type_ids".format
+loss_mask = "{}_loss_mask".format
+update_loss_tokens = "{}_update_loss_tokens".format

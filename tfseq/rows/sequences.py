@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,7 +11,6 @@ from tfseq.rows import keys
 from tfseq.rows.base import (
     BatchingLimits,
     Outcomes,
-    Padding,
     RowJob,
     RowMaker,
     Rows,
@@ -18,7 +18,9 @@ from tfseq.rows.base import (
     RowShapes,
     example_fields,
 )
-from tfseq.rows.features import Feature
+from tfseq.rows.features import check_tags, tags_of
+from tfseq.rows.plain import PlainSequence
+from tfseq.rows.tags import TaggedWords
 from tfseq.support.ragged import Examples, Field, row_numbers, take, where
 from tfseq.support.settings import BadSetting
 
@@ -29,25 +31,38 @@ class SequenceRows(RowMaker):
     def __init__(self, job: RowJob) -> None:
         super().__init__(job)
         features = job.settings.features
-        self._features = {name: each for name, each in features.items() if name in job.columns}
-        self._encoders = {name: each for name, each in job.encoders.items() if name in job.columns}
-        if not self._encoders:
+        self._sequences = {
+            name: _sequence(name, job) for name in job.encoders if name in job.columns
+        }
+        if not self._sequences:
             raise DataError(
                 f"The {job.mode} data holds none of the features {', '.join(job.encoders)}. "
                 "Add one of them."
             )
-        limits = [features[name].pad_to or each.limit for name, each in self._encoders.items()]
+        self._scalars = [
+            name
+            for name, each in features.items()
+            if name in job.columns and each.type in ("label", "number")
+        ]
+        # A key of tags or of a template gives way to a feature with that name or key.
+        self._taken = {*self._scalars, *(keys.keys_of(name).ids for name in job.encoders)}
+        self.token_columns = {
+            key: name for name, each in self._sequences.items() for key in each.token_columns
+        }
+        sequences = self._sequences.values()
+        paddings = {key: each.paddings[key] for each in sequences for key in each.paddings}
+        limits = [each.feature.pad_to or each.encoder.limit for each in sequences]
         self.shapes = RowShapes(
-            {
-                self.ids_key(name): Padding(encoder.pad_id, (features[name].pad_to,), name)
-                for name, encoder in self._encoders.items()
-            },
+            self._unclaimed(paddings)
+            | {self.ids_key(each.name): each.padding for each in sequences},
             max(filter(None, limits)) if all(limits) else None,
-            {
-                name: features[name].pad_to or features[name].max_length or 0
-                for name in self._encoders
-            },
+            {each.name: each.feature.pad_to or each.feature.max_length or 0 for each in sequences},
         )
+
+    @classmethod
+    def check_features(cls, settings: RowSettings) -> None:
+        super().check_features(settings)
+        check_tags(settings.features)
 
     @classmethod
     def check_batching(cls, settings: RowSettings, batching: BatchingLimits) -> None:
@@ -63,56 +78,67 @@ class SequenceRows(RowMaker):
                     f"{setting} needs the length of a row. Set features.{name}.max_length.",
                 )
 
+    def tokenize(self, examples: Examples) -> Examples:
+        composed: Examples = {}
+        for sequence in self._sequences.values():
+            composed |= sequence.tokenize(examples)
+        others = {name: each for name, each in examples.items() if name not in composed}
+        return super().tokenize(others) | composed
+
+    def text_of(self, feature: str, examples: Examples) -> Field:
+        return self._sequences[feature].text(examples)
+
     def __call__(
         self, examples: Examples, is_gone: tf.Tensor, token_fields: Mapping[str, str]
     ) -> tuple[Rows, Outcomes]:
-        outcomes = self._judge({name: examples[name] for name in self._encoders}, is_gone)
-        kept = where(~functools.reduce(tf.logical_or, outcomes.dropped.values(), is_gone))
-        scalars = [name for name in self._features if name not in self._encoders]
-        fields = take(example_fields(examples, scalars), kept)
+        owners = {**{name: name for name in self._sequences}, **self.token_columns, **token_fields}
+        fitted, verdicts = {}, []
+        for name, sequence in self._sequences.items():
+            fitted[name] = sequence.fit(
+                {key: examples[key] for key in owners if owners[key] == name}
+            )
+            verdicts.append(sequence.judge(fitted[name], examples))
+        outcomes, is_gone = self._merged(verdicts, is_gone)
+        kept = where(~is_gone)
+        fields = take(example_fields(examples, self._scalars), kept)
 
-        lengths, sizes = {}, []
-        for name, encoder in self._encoders.items():
-            feature, own = self._features[name], keys.keys_of(name)
-            beside = {key: examples[key] for key in token_fields if token_fields[key] == name}
-            tokens = take({own.ids: examples[name], **beside}, kept)
-            if feature.overflow == "split" and encoder.room:
-                tokens, fields = _split(tokens, fields, encoder.room)
-            elif not self._drops_overflow(feature):
-                tokens = {key: encoder.truncate(each) for key, each in tokens.items()}
-            fields |= {key: encoder.mark(each, key in beside) for key, each in tokens.items()}
-            ids = fields[own.ids]
+        lengths, totals, sizes = {}, {}, []
+        for name, sequence in self._sequences.items():
+            encoder, own, tokens = sequence.encoder, keys.keys_of(name), take(fitted[name], kept)
+            if sequence.is_split:
+                tokens, fields = _split(tokens, fields, encoder.room or 0)
+            tokens = {key: encoder.mark(each, key != name) for key, each in tokens.items()}
+            finished = sequence.finish(tokens)
+            totals |= self._unclaimed(finished.totals)
+            fields |= self._unclaimed(finished.fields)
+            fields |= {key: tokens[key] for key in token_fields if key in tokens}
+            fields[own.ids] = ids = tokens[name]
             fields[own.length] = lengths[name] = tf.cast(ids.row_lengths(), tf.int32)
             if ids.shape.rank > 2:
                 fields[own.counts] = tf.cast(ids.row_lengths(axis=2), tf.int32)
-            sizes.append(tf.maximum(lengths[name], feature.pad_to or 1))
-        return Rows(fields, lengths, functools.reduce(tf.maximum, sizes)), outcomes
+            sizes.append(tf.maximum(lengths[name], sequence.feature.pad_to or 1))
+        return Rows(fields, lengths, functools.reduce(tf.maximum, sizes), totals), outcomes
 
-    def _drops_overflow(self, feature: Feature) -> bool:
-        return self.job.training and feature.overflow == "drop"
+    def _unclaimed(self, by_key: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: each for key, each in by_key.items() if key not in self._taken}
 
-    def _judge(self, ids: Mapping[str, tf.RaggedTensor], is_gone: tf.Tensor) -> Outcomes:
-        empty = too_long = cut = split = tf.zeros_like(is_gone)
-        for name, rows in ids.items():
-            feature, room = self._features[name], self._encoders[name].room
-            if self.job.training:
-                empty |= rows.row_lengths() == 0
-            if room is None:
-                continue
-            overflows = rows.row_lengths() > room
-            if feature.overflow == "split":
-                split |= overflows
-            elif self._drops_overflow(feature):
-                too_long |= overflows
-            else:
-                cut |= overflows
-        return Outcomes(
-            dropped={
-                "empty": empty & ~is_gone,
-                "too_long": too_long & ~(empty | is_gone),
-            },
-            noted={"cut": cut & ~(too_long | empty | is_gone), "split": split & ~is_gone},
-        )
+    def _merged(self, verdicts: list[Outcomes], is_gone: tf.Tensor) -> tuple[Outcomes, tf.Tensor]:
+        """All features' verdicts as one, and the examples that are gone after it."""
+        never = tf.zeros_like(is_gone)
+        dropped = dict.fromkeys(("empty", "too_long"), never)
+        noted = dict.fromkeys(("cut", "split"), never)
+        for verdict in verdicts:
+            for reason, mask in verdict.dropped.items() if self.job.training else ():
+                dropped[reason] = dropped.get(reason, never) | mask
+            for note, mask in verdict.noted.items():
+                noted[note] = noted.get(note, never) | mask
+        for reason, mask in dropped.items():
+            dropped[reason], is_gone = mask & ~is_gone, mask | is_gone
+        return Outcomes(dropped, {note: mask & ~is_gone for note, mask in noted.items()}), is_gone
+
+
+def _sequence(name: str, job: RowJob) -> PlainSequence:
+    return (TaggedWords if tags_of(name, job.settings.features) else PlainSequence)(name, job)
 
 
 def _split(

@@ -47,6 +47,12 @@ def windows_of(settings: RowSettings) -> Windows:
 
 def check_no_length_limits(settings: RowSettings, may_be_cut: str = "") -> None:
     for name, feature in settings.features.items():
+        if feature.type == "tags":
+            raise BadSetting(
+                ["features", name],
+                f"features.{name}: windows cannot hold tags. Remove windows; `overflow: split` "
+                "keeps all of a long text.",
+            )
         if feature.pad_to:
             raise BadSetting(
                 ["features", name, "pad_to"],
