@@ -92,6 +92,7 @@ def test_a_batch_follows_the_contract(configure, reference):
         **{f"{name}_ids": ("int32", 2) for name in ("source", "target")},
         **{f"{name}_length": ("int32", 1) for name in ("source", "target")},
         **{f"{name}_update_tokens": ("int32", 0) for name in ("source", "target")},
+        "update_examples": ("int32", 0),
         "index": ("int64", 1),
         "weight": ("float32", 1),
         "ends_update": ("bool", 0),
@@ -101,6 +102,7 @@ def test_a_batch_follows_the_contract(configure, reference):
     padded = tf.data.experimental.from_list(list(map(tf.constant, rows))).padded_batch(7)
     np.testing.assert_array_equal(batch["target_ids"], padded.get_single_element())
     assert batch["target_update_tokens"] == sum(map(len, rows))
+    assert batch["update_examples"] == len(rows)
 
 
 def test_training_drops_and_counts_what_evaluation_keeps(configure, reference, caplog):

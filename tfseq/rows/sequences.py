@@ -102,7 +102,7 @@ class SequenceRows(RowMaker):
         kept = where(~is_gone)
         fields = take(example_fields(examples, self._scalars), kept)
 
-        lengths, totals, sizes = {}, {}, []
+        lengths, totals, sizes = {}, dict[str, tf.Tensor](), []
         for name, sequence in self._sequences.items():
             encoder, own, tokens = sequence.encoder, keys.keys_of(name), take(fitted[name], kept)
             if sequence.is_split:
