@@ -1,6 +1,7 @@
 """Synthetic questions, and what Hugging Face's `tokenizers` makes of them."""
 
 import json
+import pathlib
 import random
 import re
 import string
@@ -80,16 +81,23 @@ def windows_of(batches, keys=WINDOW_KEYS):
 
 
 def reference_windows(records, vocabulary, length, overlap, question_length):
-    """As `windows_of`, by `tokenizers` and plain Python."""
-    whole, cutting = (
-        tokenizers.BertWordPieceTokenizer.from_file(vocabulary, lowercase=False) for _ in range(2)
-    )
+    """As `windows_of`, by `tokenizers` and plain Python, for a vocab.txt or a tokenizer.json."""
+    if not vocabulary.endswith(".json"):
+        spec = tokenizers.BertWordPieceTokenizer.from_file(vocabulary, lowercase=False).to_str()
+    else:
+        spec = pathlib.Path(vocabulary).read_text(encoding="utf-8")
+    whole, cutting = (tokenizers.Tokenizer.from_str(spec) for _ in range(2))
+    whole.post_processor = None
     cutting.enable_truncation(length, stride=overlap, strategy="only_second")
-    found = {}
+    found, probe = {}, cutting.encode("ba", "ba")
     for index, each in enumerate(records):
-        asked = whole.encode(each["question"], add_special_tokens=False).offsets[:question_length]
-        first = cutting.encode(each["question"][: asked[-1][1] if asked else 0], each["context"])
-        tokens = whole.encode(each["context"], add_special_tokens=False).offsets
+        asked, context = (whole.encode(each[side]) for side in ("question", "context"))
+        asked.truncate(question_length)
+        _update(asked, overflowing=[])
+        # Later windows keep the type ids that they come with, whatever the post-processor says.
+        _update(context, type_ids=[probe.type_ids[probe.sequence_ids.index(1)]] * len(context))
+        first = cutting.post_process(asked, context)
+        tokens = context.offsets
         run, passed = answer_tokens(each, tokens), 0
         for number, window in enumerate([first, *first.overflowing]):
             inside = [side == 1 for side in window.sequence_ids]
@@ -107,6 +115,10 @@ def reference_windows(records, vocabulary, length, overlap, question_length):
             }
             passed += sum(inside) - overlap
     return found
+
+
+def _update(encoding, **fields):
+    encoding.__setstate__(json.dumps(json.loads(encoding.__getstate__()) | fields).encode())
 
 
 def answer_tokens(record, offsets):

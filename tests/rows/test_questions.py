@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfseq
 from tests import questions, support
+from tests.tokenizers.huggingface import families
 from tfseq.rows.qa.examples import question_columns
 
 RECORDS = [
@@ -157,6 +158,38 @@ def test_training_on_a_users_dataset_needs_answers(tmp_path):
     dataset = tf.data.Dataset.from_tensors({"question": "ba?", "context": "ba ke"})
     with pytest.raises(tfseq.DataError, match="no key 'answers'"):
         tfseq.batches(dataset, questions.config(tmp_path, []))
+
+
+@pytest.mark.parametrize("family", ["roberta", "xlmr", "t5"])
+def test_a_pretrained_tokenizer_gives_its_own_pair_layout(tmp_path, family):
+    tokenizer = families.saved(families.FAMILIES[family](), tmp_path)
+    records = RECORDS[:-3]
+    found = questions.windows_of(batches(questions.config(tmp_path, records, tokenizer)))
+    assert found == questions.reference_windows(records, tokenizer["model"], 32, 6, 8)
+
+
+def test_a_window_must_advance_with_the_models_own_marks(tmp_path):
+    tokenizer = families.saved(families.FAMILIES["roberta"](), tmp_path)
+    config = questions.config(tmp_path, RECORDS, tokenizer, windows={"overlap": 20})
+    with pytest.raises(tfseq.ConfigError, match="8 tokens and 4 marks"):
+        tfseq.make_input_fn(config, "eval")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
+def test_real_windows_of_pretrained_tokenizers_are_those_of_tokenizers(tmp_path, corpora, model):
+    """On a sample. benchmarks/pretrained_ids.py checks all questions."""
+    try:
+        path = huggingface_hub.hf_hub_download(model, "tokenizer.json")
+    except Exception as error:
+        pytest.skip(f"cannot download {model}: {error}")
+    paths = sorted(corpora.glob("*quad*/*.json"))
+    records = [each for path in paths for each in questions.from_squad(path)[::30]]
+    tokenizer, windows = {"type": "huggingface", "model": path}, {"length": 192, "overlap": 64}
+    config = questions.config(tmp_path, records, tokenizer, windows=windows, max_tokens=8192)
+    del config["features"]["question"]["max_length"]
+    found = questions.windows_of(batches(config))
+    assert found == questions.reference_windows(records, path, 192, 64, question_length=64)
 
 
 def test_real_windows_are_those_of_tokenizers(tmp_path, corpora):

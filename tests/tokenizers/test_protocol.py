@@ -56,6 +56,18 @@ def test_decoding_leaves_out_marks_and_padding(settings):
     assert tokenizer.detokenize(tokenizer.tokenize(["ba ko", "ba"]).to_tensor())[1] == b"ba"
 
 
+def test_special_tokens_are_listed_and_do_not_change_their_neighbours(settings):
+    tokenizer = tfseq.load_tokenizer(settings)
+    specials = tokenizer.special_tokens
+    bos, eos = ("[CLS]", "[SEP]") if settings["type"] == "wordpiece" else ("<s>", "</s>")
+    assert (specials[bos], specials[eos]) == (tokenizer.bos_id, tokenizer.eos_id)
+    assert tokenizer.pad_id in specials.values() and len(specials) <= 5
+    if settings["type"] in ("wordpiece", "sentencepiece"):
+        found = tokenizer.encode_between(TEXTS, [-1, 2, 3, -1], [2, -1, 3, -1])
+        for one, other in zip(found, tokenizer.encode_with_offsets(TEXTS), strict=True):
+            assert one.to_list() == other.to_list()
+
+
 def test_runs_in_the_input_function_of_a_strategy(settings):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():
@@ -235,3 +247,11 @@ def test_a_plugin_too_refuses_an_id_outside_its_vocabulary():
     assert tokenizer.decode([[1, 9]])[0] == b"1 9"
     with pytest.raises(tf.errors.InvalidArgumentError, match="the id 10:"):
         tokenizer.decode([[1, 10]])
+
+
+def test_a_plugins_special_tokens_are_checked():
+    assert tfseq.load_tokenizer({"type": Digits}).special_tokens == {}
+    good, bad = (type("Marked", (Digits,), {"special_tokens": {"<x>": n}}) for n in (9, 10))
+    assert tfseq.load_tokenizer({"type": good}).special_tokens == {"<x>": 9}
+    with pytest.raises(tfseq.Error, match="'<x>': 10 in special_tokens"):
+        tfseq.load_tokenizer({"type": bad})

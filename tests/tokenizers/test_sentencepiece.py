@@ -98,6 +98,7 @@ def test_offsets_follow_the_ids_where_kernels_break_ties_differently(download):
     assert spans == [[p.lstrip("▁") for p in row] for row in as_text(tokenizer.tokenize(lines))]
 
 
+@pytest.mark.slow
 def test_text_full_of_ties_never_differs_in_score(download):
     model = download("google-t5/t5-small", "spiece.model")
     reference = sentencepiece.SentencePieceProcessor(model)

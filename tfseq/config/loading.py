@@ -29,6 +29,7 @@ def load_config(source: ConfigLike, overrides: Overrides | None = None) -> Confi
     config = parse_config(source, overrides)
     for name, settings in config.tokenizers.items():
         feature = config.features[name]
+        settings.check()
         if feature.embedding_rows and all(map(tf.io.gfile.exists, settings.files().values())):
             check_tokenizer(name, feature, settings.load())
     return config

@@ -132,9 +132,8 @@ def _wrong_vocabulary(survey: Survey, name: str, figures: Figures) -> Iterator[F
     assert settings and tokenizer
     for kind, remark in tokenizer.remarks.items():
         yield Finding("warning", kind, f"features.{name}: {remark}")
-    advice = (
-        "Was the vocabulary built for this text, with this tokenizer? `tfseq vocab` builds one."
-    )
+    advice = "Was the vocabulary built for this text, with this tokenizer?"
+    advice += " `tfseq vocab` builds one." * bool(settings.recipes())
     if figures["unknown_rate"] > settings.most_unknown:
         message = f"{figures['unknown_rate']:.1%} of the tokens of {name} are unknown. {advice}"
         places = survey.places(column.unknown > 0, name)

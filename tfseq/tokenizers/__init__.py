@@ -8,6 +8,7 @@ import pydantic
 from tfseq.support.settings import BadSetting
 from tfseq.support.validation import validate
 from tfseq.tokenizers.base import Tokenizer
+from tfseq.tokenizers.huggingface.settings import HuggingFaceSettings
 from tfseq.tokenizers.markers import looks_like_pieces
 from tfseq.tokenizers.opennmt.settings import OpenNMTSettings
 from tfseq.tokenizers.plugin import PluginSettings, TokenizerPlugin
@@ -19,6 +20,7 @@ from tfseq.tokenizers.wordpiece import WordPieceSettings
 __all__ = ["AnyTokenizer", "Tokenizer", "TokenizerSettings", "load_tokenizer", "looks_like_pieces"]
 
 KINDS: dict[str, type[TokenizerSettings]] = {
+    "huggingface": HuggingFaceSettings,
     "sentencepiece": SentencePieceSettings,
     "wordpiece": WordPieceSettings,
     "whitespace": WhitespaceSettings,

@@ -11,6 +11,7 @@ from tfseq.errors import ConfigError
 from tfseq.support.graphs import bounded
 from tfseq.support.hashing import digest
 from tfseq.support.ragged import masked
+from tfseq.tokenizers.pairs import PairLayout
 from tfseq.tokenizers.words import singly
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
@@ -33,6 +34,10 @@ class Tokenizer(tf.Module, abc.ABC):
     unk_id: int | None = None
     # Changes whenever any text would get other ids; independent of paths and line endings.
     fingerprint: str
+    # The ids of the tokens that a template may name, by their text.
+    special_tokens: Mapping[str, int] = types.MappingProxyType({})
+    # What the model expects around a question and its context, if the vocabulary says.
+    pair_layout: PairLayout | None = None
     # What `tfseq check` should say about the vocabulary, by kind of finding.
     remarks: Mapping[str, str] = types.MappingProxyType({})
     # None when the vocabulary has no token for padding.
@@ -60,6 +65,16 @@ class Tokenizer(tf.Module, abc.ABC):
     def encode_with_offsets(self, texts: Any) -> Offsets:
         """The ids of `encode`, with each one's start and exclusive end in its text's characters."""
         return self.to_ids_with_offsets(_as_texts(texts))
+
+    @_plain_ops
+    def encode_between(self, texts: Any, before: Any, after: Any) -> Offsets:
+        """As `encode_with_offsets`, for stretches of a longer string that stand by special tokens.
+
+        `before` and `after` have the id of each stretch's neighbour, or -1 at an end of the
+        string. A pretrained tokenizer's spans keep the spaces that `encode_with_offsets` trims.
+        """
+        sides = (tf.ensure_shape(tf.cast(each, tf.int32), [None]) for each in (before, after))
+        return self.to_ids_between(_as_texts(texts), *sides)
 
     @_plain_ops
     def detokenize(self, pieces: Any) -> tf.Tensor:
@@ -108,8 +123,12 @@ class Tokenizer(tf.Module, abc.ABC):
         """The ids, starts and ends of `encode_with_offsets`, which question answering needs."""
         raise ConfigError(
             f"{type(self).__name__} gives no offsets. Use a wordpiece or sentencepiece tokenizer, "
-            "or give a plug-in the method `to_ids_with_offsets`."
+            "or a huggingface one, or give a plug-in the method `to_ids_with_offsets`."
         )
+
+    def to_ids_between(self, texts: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> Offsets:
+        """For `encode_between`. By default, a text's neighbours change nothing."""
+        return self.to_ids_with_offsets(texts)
 
 
 def blank_to_empty(texts: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import functools
 import importlib.resources
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,16 @@ def substitute(
     ranges = {0: -1} | {code + 1: -1 for code in places} | places
     starts = sorted(ranges)
     place = look_up({"starts": starts, "values": [ranges[start] for start in starts]}, characters)
-    changes = (place >= 0) & where
+    return rewrite(characters, tf.where(where, place, -1), [table[key] for key in keys])
+
+
+def rewrite(characters: tf.Tensor, choices: tf.Tensor, texts: Sequence[str]) -> tf.RaggedTensor:
+    """A row for each character: the text of its choice, or itself where that is negative."""
     substitutes = tf.RaggedTensor.from_row_splits(
-        np.array([ord(each) for key in keys for each in table[key]], np.int32),
-        np.cumsum([0, *(len(table[key]) for key in keys)]),
-        validate=False,
+        code_points("".join(texts)), np.cumsum([0, *map(len, texts)]), validate=False
     )
-    new = tf.gather(substitutes, tf.boolean_mask(place, changes))
+    changes = choices >= 0
+    new = tf.gather(substitutes, tf.boolean_mask(choices, changes))
     return replace_rows(singly(characters), changes, new)
 
 
@@ -74,8 +77,16 @@ def _encodes_noncharacters() -> bool:
         return tf.strings.unicode_encode([0xFFFF], "UTF-8").numpy().decode() == "\uffff"
 
 
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), "<i4")
+
+
 def previous(values: tf.Tensor, first: Any) -> tf.Tensor:
     return tf.concat([[first], values], 0)[:-1]
+
+
+def following(values: tf.Tensor, last: Any) -> tf.Tensor:
+    return tf.concat([values, [last]], 0)[1:]
 
 
 def running_count(flags: tf.Tensor) -> tf.Tensor:

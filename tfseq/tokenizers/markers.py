@@ -9,8 +9,8 @@ from tfseq.support.ragged import joined
 
 SPACER = "▁"
 JOINER = "￭"
-# A SentencePiece piece can hold what separates pieces. It is written as OpenNMT would write it.
-ESCAPES = {space: f"％{ord(space):04x}" for space in " \t\v\f\r"}
+# A piece can hold what separates pieces. It is written as OpenNMT would write it.
+ESCAPES = {space: f"％{ord(space):04x}" for space in " \t\n\v\f\r"}
 
 _SIGNS = {
     SPACER: re.compile(SPACER),
@@ -48,8 +48,8 @@ def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
 
 def as_lines(pieces: tf.RaggedTensor) -> tf.Tensor:
     """Rows of pieces as a tokenized file holds them: parted by spaces, and by nothing else."""
-    # No line holds an LF, so it can stand between pieces while their spaces are escaped.
-    lines = joined(pieces, "\n")
-    for space, escape in ESCAPES.items():
-        lines = tf.strings.regex_replace(lines, space, escape)
+    # Once no piece holds an LF, it can stand between them while their other spaces are escaped.
+    lines = joined(tf.strings.regex_replace(pieces, "\n", ESCAPES["\n"]), "\n")
+    for space in sorted(ESCAPES.keys() - {"\n"}):
+        lines = tf.strings.regex_replace(lines, space, ESCAPES[space])
     return tf.strings.regex_replace(lines, "\n", " ")

@@ -53,6 +53,12 @@ class CheckedTokenizer(Tokenizer):
                 setattr(self, name, self._number(name, 0, self.vocab_size - 1))
         if type(inner).pad_id is Tokenizer.pad_id and inner._own_pad_id is None:
             self.pad_id = None
+        self.special_tokens = dict(inner.special_tokens)
+        for token, id_ in self.special_tokens.items():
+            if not (token and isinstance(token, str) and id_ in range(self.vocab_size)):
+                raise plugin.fault(
+                    f"has {token!r}: {id_!r} in special_tokens. Map texts to ids below vocab_size."
+                )
         self.fingerprint = fingerprint(
             plugin.fingerprint,
             self.vocab_size,
@@ -73,9 +79,11 @@ class CheckedTokenizer(Tokenizer):
 
     def to_ids_with_offsets(self, texts: tf.Tensor) -> Offsets:
         with self._plugin.blamed():
-            parts = self.inner.to_ids_with_offsets(texts)
-            ids, starts, ends = (self._rows(each, texts) for each in parts)
-            return self._in_vocabulary(ids), tf.cast(starts, tf.int32), tf.cast(ends, tf.int32)
+            return self._offsets(self.inner.to_ids_with_offsets(texts), texts)
+
+    def to_ids_between(self, texts: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> Offsets:
+        with self._plugin.blamed():
+            return self._offsets(self.inner.to_ids_between(texts, before, after), texts)
 
     def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
         with self._plugin.blamed():
@@ -97,6 +105,10 @@ class CheckedTokenizer(Tokenizer):
         default = getattr(Tokenizer, hook)
         is_own = getattr(type(self.inner), hook) is not default
         return getattr(self.inner, hook) if is_own else functools.partial(default, self)
+
+    def _offsets(self, parts: Any, texts: tf.Tensor) -> Offsets:
+        ids, starts, ends = (self._rows(each, texts) for each in parts)
+        return self._in_vocabulary(ids), tf.cast(starts, tf.int32), tf.cast(ends, tf.int32)
 
     def _number(self, name: str, lowest: int, highest: int) -> int:
         value = getattr(self.inner, name, None)

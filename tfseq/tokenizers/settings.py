@@ -1,7 +1,7 @@
 """What the settings of every kind of tokenizer can tell and do."""
 
 import abc
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from tfseq.support.settings import Section
 from tfseq.tokenizers.base import Tokenizer
@@ -30,6 +30,13 @@ class TokenizerSettings(Section):
     def files(self) -> dict[str, str]:
         """The paths that it reads, by key. A model's folder keeps a copy of each."""
         return {key: getattr(self, key) for key in self.recipes()}
+
+    def with_local_files(self) -> Self:
+        """The same tokenizer, with each of its `files` as the value of its key."""
+        return self
+
+    def check(self) -> None:
+        """Raises, when a config loads, for files that no command of tfseq would put right."""
 
     def cache_key(self) -> str:
         """What a cache must know of the tokenizer beyond its fingerprint."""

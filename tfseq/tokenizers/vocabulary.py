@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 import tensorflow as tf
 
@@ -72,3 +73,8 @@ def read_tokens(path: str) -> list[str]:
 
 def id_of(token: str, tokens: list[str]) -> int | None:
     return tokens.index(token) if token in tokens else None
+
+
+def ids_of(wanted: Iterable[str], tokens: list[str]) -> dict[str, int]:
+    """Of those that the list has."""
+    return {token: tokens.index(token) for token in wanted if token in tokens}

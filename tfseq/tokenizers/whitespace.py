@@ -12,7 +12,7 @@ from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.building import Recipe, Users, Workshop, as_file
 from tfseq.tokenizers.settings import TokenizerSettings
-from tfseq.tokenizers.vocabulary import id_of, read_tokens
+from tfseq.tokenizers.vocabulary import id_of, ids_of, read_tokens
 
 SPECIALS = "<blank>", "<s>", "</s>"
 UNKNOWN = "<unk>"
@@ -28,6 +28,7 @@ class LookupTokenizer(Tokenizer, abc.ABC):
         self.vocab_size = len(tokens) + 1
         self._own_pad_id, self.bos_id, self.eos_id = (id_of(token, tokens) for token in SPECIALS)
         self.fingerprint = fingerprint(rules, tokens)
+        self.special_tokens = ids_of(SPECIALS, tokens)
         if UNKNOWN in tokens:
             self.remarks = {
                 "unknown_listed": f"Line {tokens.index(UNKNOWN) + 1} of the vocabulary lists "

@@ -24,7 +24,7 @@ from tfseq.tokenizers.characters import (
 )
 from tfseq.tokenizers.sentencepiece import learning
 from tfseq.tokenizers.settings import TokenizerSettings
-from tfseq.tokenizers.vocabulary import id_of, read_tokens
+from tfseq.tokenizers.vocabulary import id_of, ids_of, read_tokens
 from tfseq.tokenizers.words import by_word, regroup
 
 SPECIALS = PAD, UNKNOWN, CLS, SEP, _ = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
@@ -56,6 +56,7 @@ class WordPieceTokenizer(Tokenizer):
         self._own_pad_id, self.unk_id, self.bos_id, self.eos_id = (
             id_of(token, tokens) for token in (PAD, UNKNOWN, CLS, SEP)
         )
+        self.special_tokens = ids_of(SPECIALS, tokens)
         self.fingerprint = fingerprint("wordpiece", lowercase, tokens)
         self._lowercase = lowercase
         self._tokens = tf.constant(tokens)

@@ -17,7 +17,8 @@ def by_word(split: Split, texts: tf.Tensor, bound: str | None = None) -> tf.Ragg
     words = tf.raw_ops.StringSplitV2(input=texts, sep=" ")
     line_of_word = words.indices[:, 0]
     word_splits = tf.searchsorted(line_of_word, tf.range(words.shape[0] + 1), out_type=tf.int64)
-    units, unit_of_word = _distinct(words.values)
+    firsts, unit_of_word = distinct(words.values)
+    units = tf.gather(words.values, firsts)
     if bound:
         is_bound = tf.gather(tf.strings.regex_full_match(units, bound), unit_of_word)
         lines = tf.unique(tf.boolean_mask(line_of_word, is_bound)).y
@@ -54,8 +55,11 @@ def replace_rows(rows: tf.RaggedTensor, where: tf.Tensor, new: tf.RaggedTensor) 
     return tf.gather(both, tf.where(where, tf.size(where) + turn, tf.range(tf.size(where))))
 
 
-def _distinct(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """As `tf.unique` in a third of the time, but a word whose slot is taken keeps its repeats."""
+def distinct(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The places of the distinct words, and each word's number among those.
+
+    It takes a third of the time of `tf.unique`, but a word whose slot is taken keeps its repeats.
+    """
     places = tf.range(tf.size(words))
     slots = 2 * tf.size(words, tf.int64) + 1
     slot = tf.strings.to_hash_bucket_fast(words, 2**63 - 1) % slots
@@ -63,4 +67,4 @@ def _distinct(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     first = tf.where(tf.gather(words, first) == words, first, places)
     is_first = first == places
     number = tf.cumsum(tf.cast(is_first, tf.int32), exclusive=True)
-    return tf.boolean_mask(words, is_first), tf.gather(number, first)
+    return tf.where(is_first)[:, 0], tf.gather(number, first)

@@ -22,8 +22,10 @@ def save_config(model_dir: str, config: Config) -> None:
     settings |= config.model_dump(mode="json", include={"seed", "model", "training", "decoding"})
     copies: dict[str, str] = {}
     for name, own in config.tokenizers.items():
-        tokenizer = settings["features"][name]["tokenizer"]
-        for key in sorted(own.files()):
+        local = own.with_local_files()
+        tokenizer = local.model_dump(mode="json", exclude_defaults=True)
+        settings["features"][name]["tokenizer"] = tokenizer
+        for key in sorted(local.files()):
             suffix = ".gz" if tokenizer[key].lower().endswith(".gz") else ""
             tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}{suffix}")
     for original, copy in copies.items():

@@ -1,5 +1,6 @@
-"""Windows for question answering: `[CLS] question [SEP] a stretch of the context [SEP]`."""
+"""Windows for question answering, such as `[CLS] question [SEP] a stretch of the context [SEP]`."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,17 +8,20 @@ import tensorflow as tf
 
 from tfseq.corpus import Corpus, Store
 from tfseq.corpus.questions.token_features import SIDES, column_names, per_token_ranks
-from tfseq.errors import DataError
+from tfseq.errors import ConfigError, DataError
 from tfseq.rows.base import Outcomes, RowJob, Rows, RowSettings, RowShapes, example_fields
 from tfseq.rows.features import Feature
 from tfseq.rows.qa import rules
 from tfseq.rows.qa.examples import question_columns
-from tfseq.rows.qa.rules import QA_MARKS, QUESTION_LENGTH
+from tfseq.rows.qa.rules import QUESTION_LENGTH
 from tfseq.rows.qa.token_features import TokenFeature, check_token_counts
 from tfseq.rows.qa.tokens import COLUMNS, Tokens, tokenize_sides
 from tfseq.rows.windows.base import WindowRows
 from tfseq.rows.windows.cuts import Cuts, cut_windows
 from tfseq.support.ragged import Examples, Field, where
+from tfseq.support.settings import BadSetting
+from tfseq.tokenizers import Tokenizer
+from tfseq.tokenizers.pairs import PairLayout
 
 OUTSIDE = -1
 
@@ -37,18 +41,19 @@ class QuestionRows(WindowRows):
         tokenizer = job.encoders["context"].tokenizer
         assert tokenizer, "the config allows qa only a text as its context"
         self.tokenizer = tokenizer
-        # Place 0 means "no answer", so something must stand there even if the model has no BOS.
-        separator = tokenizer.pad_id if tokenizer.eos_id is None else tokenizer.eos_id
-        opener = separator if tokenizer.bos_id is None else tokenizer.bos_id
-        self._marks = [opener, separator, separator]
+        self._pair = tokenizer.pair_layout or _plain_layout(tokenizer)
         self._question_length = features["question"].max_length or QUESTION_LENGTH
+        try:
+            rules.check_room(job.settings, len(self._pair.marks))
+        except BadSetting as error:
+            raise ConfigError(str(error)) from None
 
         ranks = per_token_ranks(features)
         self._scalars = [
             name for name in features if name in job.columns and name not in (*SIDES, *ranks)
         ]
         self._token_features = [
-            TokenFeature(name, features[name], rank)
+            TokenFeature(name, features[name], rank, len(self._pair.marks))
             for name, rank in ranks.items()
             if column_names(name)[0] in job.columns
         ]
@@ -104,18 +109,18 @@ class QuestionRows(WindowRows):
         empty = ((question == 0) | (context == 0)) & ~is_gone & self.job.training
         is_kept = ~(empty | is_gone)
         asked = tf.minimum(question, self._question_length)
-        room = self._windows.length - QA_MARKS - asked
+        room = self._windows.length - len(self._pair.marks) - asked
         cuts = cut_windows(context, room, self._windows.overlap, where(is_kept))
 
         in_question, in_context = _by_side(tokens.first)
-        places = _places(in_question, in_context, asked, cuts)
+        places = _places(self._pair, in_question, in_context, asked, cuts)
         tables = self._tables(examples, tokens, token_fields)
         fields = {key: tf.gather(table, places.values) for key, table in tables.items()}
         fields["offsets"] = tf.ensure_shape(fields["offsets"], [None, 2])
         fields["attention_mask"] = tf.ones_like(places.values)
         fields = {key: places.with_values(values) for key, values in fields.items()}
 
-        labels, fits_nowhere = _labels(examples, tokens, asked, cuts)
+        labels, fits_nowhere = _labels(self._pair, examples, tokens, asked, cuts)
         noted = {"cut": asked < question, "split": tf.zeros_like(is_gone)}
         noted["answer_fits_no_window"] = fits_nowhere
         for feature in self._token_features:
@@ -132,16 +137,17 @@ class QuestionRows(WindowRows):
         """Each field is one gather from its table: the marks, the questions, the contexts."""
         question, context = (examples[side].values for side in SIDES)
         offsets = tf.stack([tokens.starts, tokens.ends], axis=1)[tf.size(question) :]
-        before = QA_MARKS + tf.size(question)
+        mark_ids, mark_types = zip(*self._pair.marks, strict=True)
+        sides = zip((question, context), self._pair.types, strict=True)
+        types = [tf.fill(tf.shape(side), type_id) for side, type_id in sides]
+        before = len(mark_ids) + tf.size(question)
         tables = {
-            "input_ids": tf.concat([self._marks, tokens.ids], 0),
-            "token_type_ids": tf.concat(
-                [[0, 0, 1], tf.zeros_like(question), tf.ones_like(context)], 0
-            ),
+            "input_ids": tf.concat([mark_ids, tokens.ids], 0),
+            "token_type_ids": tf.concat([mark_types, *types], 0),
             "offsets": tf.pad(offsets, [[before, 0], [0, 0]], constant_values=OUTSIDE),
         }
         for key, side in token_fields.items():
-            around = [QA_MARKS, tf.size(context)] if side == "question" else [before, 0]
+            around = [len(mark_ids), tf.size(context)] if side == "question" else [before, 0]
             values = examples[key].values
             tables[key] = tf.pad(values, [around], constant_values=tf.zeros([], values.dtype))
         return tables
@@ -151,23 +157,31 @@ def _by_side(values: tf.Tensor) -> list[tf.Tensor]:
     return tf.split(values, len(SIDES))
 
 
+def _plain_layout(tokenizer: Tokenizer) -> PairLayout:
+    """BERT's. Place 0 means "no answer", so something stands there even if there is no BOS."""
+    separator = tokenizer.pad_id if tokenizer.eos_id is None else tokenizer.eos_id
+    opener = separator if tokenizer.bos_id is None else tokenizer.bos_id
+    return PairLayout(((opener, 0),), ((separator, 0),), ((separator, 1),))
+
+
 def _places(
-    question: tf.Tensor, context: tf.Tensor, asked: tf.Tensor, cuts: Cuts
+    pair: PairLayout, question: tf.Tensor, context: tf.Tensor, asked: tf.Tensor, cuts: Cuts
 ) -> tf.RaggedTensor:
     """Each window's tokens in a table that opens with the marks, given where each side begins."""
+    between, after, marks = itertools.accumulate(map(len, (pair.before, pair.between, pair.after)))
     question, context, asked = (
-        tf.gather(each, cuts.example) for each in (question + QA_MARKS, context + QA_MARKS, asked)
+        tf.gather(each, cuts.example) for each in (question + marks, context + marks, asked)
     )
-    mark = tf.zeros_like(asked)
-    starts = [mark, question, mark + 1, context + cuts.start, mark + 2]
-    stops = [mark + 1, question + asked, mark + 2, context + cuts.stop, mark + 3]
+    zero = tf.zeros_like(asked)
+    starts = [zero, question, zero + between, context + cuts.start, zero + after]
+    stops = [zero + between, question + asked, zero + after, context + cuts.stop, zero + marks]
     runs = tf.ragged.range(*(tf.reshape(tf.stack(each, 1), [-1]) for each in (starts, stops)))
     splits = runs.row_splits[:: len(starts)]
     return tf.RaggedTensor.from_row_splits(runs.values, splits, validate=False)
 
 
 def _labels(
-    examples: Mapping[str, Field], tokens: Tokens, asked: tf.Tensor, cuts: Cuts
+    pair: PairLayout, examples: Mapping[str, Field], tokens: Tokens, asked: tf.Tensor, cuts: Cuts
 ) -> tuple[dict[str, Field], tf.Tensor]:
     """The answer's place in each window, and the examples whose answer no window holds whole."""
     none, count = tf.zeros_like(asked), tf.size(asked)
@@ -175,7 +189,7 @@ def _labels(
     edges = tokens.covering(count + tf.range(count), *characters)
     start, stop = (tf.gather(edge, cuts.example) for edge in edges)
     holds = (cuts.start <= start) & (start < stop) & (stop <= cuts.stop)
-    shift = tf.gather(asked, cuts.example) + 2 - cuts.start
+    shift = tf.gather(asked, cuts.example) + len(pair.before + pair.between) - cuts.start
     holders = tf.math.unsorted_segment_sum(tf.cast(holds, tf.int32), cuts.example, count)
     return {
         "start_positions": tf.where(holds, start + shift, 0),

@@ -7,8 +7,8 @@ from tfseq.rows.windows.base import check_no_length_limits, check_overlap
 from tfseq.support.settings import BadSetting
 
 QUESTION_LENGTH = 64
-# One before the question, and one after each side.
-QA_MARKS = 3
+# One before the question, and one after each side, unless a pretrained model has its own.
+_USUAL_MARKS = 3
 
 TAKEN_NAMES = {
     *("id", "answers", "answer_start", "answer_end", "labelled"),
@@ -39,11 +39,15 @@ def check_features(settings: RowSettings) -> None:
             "question and context share input_ids, but their tokenizers differ. Give "
             "both the same.",
         )
-    longest = question.max_length or QUESTION_LENGTH
+    check_room(settings, _USUAL_MARKS)
+
+
+def check_room(settings: RowSettings, marks: int) -> None:
+    longest = settings.features["question"].max_length or QUESTION_LENGTH
     check_overlap(
         settings,
-        longest + QA_MARKS,
-        f"a question of {longest} tokens and {QA_MARKS} marks",
+        longest + marks,
+        f"a question of {longest} tokens and {marks} marks",
         " or features.question.max_length",
     )
 

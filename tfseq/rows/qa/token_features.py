@@ -10,7 +10,6 @@ from tfseq.corpus.questions.token_features import PER_TOKEN, SIDES, column_names
 from tfseq.errors import DataError
 from tfseq.rows.base import Padding
 from tfseq.rows.features import Feature
-from tfseq.rows.qa.rules import QA_MARKS
 from tfseq.rows.qa.tokens import Tokens
 from tfseq.rows.windows.layout import WindowLayout
 from tfseq.support.progress import progress
@@ -25,7 +24,8 @@ _MISCOUNT = (
 
 
 class TokenFeature:
-    def __init__(self, name: str, feature: Feature, rank: int) -> None:
+    def __init__(self, name: str, feature: Feature, rank: int, marks: int) -> None:
+        self._marks = marks
         self.name, self._rank, self._pad = name, rank, feature.pad_id
         self._key = f"{name}_ids" if feature.type == "ids" else name
         self._cap = feature.max_per_token if rank > 1 else 1
@@ -57,7 +57,7 @@ class TokenFeature:
         was_capped = tf.reduce_any(tf.reshape(lost[1:] > lost[:-1], [len(SIDES), -1]), axis=0)
 
         first, counts = (
-            tf.gather(tf.pad(each, [[QA_MARKS, 0]]), places.values) for each in (splits, capped)
+            tf.gather(tf.pad(each, [[self._marks, 0]]), places.values) for each in (splits, capped)
         )
         values = tf.gather(values, tf.ragged.range(first, first + counts))
         if self._rank == 1:

@@ -1,21 +1,13 @@
-"""BPE for all of a pool's words at once, in half the general kernel's time.
+"""BPE for all of a pool's words at once, in half the general kernel's time."""
 
-The words' pieces lie end to end. In each round every word makes its best merge, and those that
-have none left step out. Nothing is scattered, which in TensorFlow costs as much as ten gathers.
-"""
-
-import functools
 import unicodedata
 
 import tensorflow as tf
 from sentencepiece import SentencePieceProcessor
 
-from tfseq.tokenizers.characters import previous
 from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.merging import COLUMNS, merge_words, pair_keys, untagged
 
-# A word takes a round for each merge, so a longer one would take quadratic time.
-_COLUMN_BITS = 5
-_COLUMNS = 2**_COLUMN_BITS
 _HANGUL_VOWELS_AND_TAILS = range(0x1160, 0x1200)
 
 
@@ -46,27 +38,14 @@ class Merger(tf.Module):
         )
 
     def tokenize(self, words: tf.Tensor) -> tf.RaggedTensor:
-        count = tf.size(words)
-        outputs = [
-            tf.TensorArray(
-                tf.int32, 0, dynamic_size=True, infer_shape=False, element_shape=[None]
-            ).write(0, tf.zeros([0], tf.int32))
-            for _ in range(2)
-        ]
-        _, _, *outputs = tf.while_loop(
-            lambda pieces, *_: tf.size(pieces) > 0,
-            functools.partial(self._merge_once, count),
-            (*self._spelled(words), *outputs),
-            parallel_iterations=1,
+        # No piece has a ▁ inside, so no pair that spans two words is in the table.
+        merged = merge_words(
+            *self._spelled(words),
+            tf.size(words),
+            lambda pieces, _: self._table.lookup(pair_keys(pieces)),
+            self._none,
         )
-        pieces, word = (each.concat() for each in outputs)
-        # The words came out in the order in which they finished.
-        places = tf.range(tf.size(word))
-        rows = tf.ragged.range(
-            tf.math.unsorted_segment_min(places, word, count),
-            tf.math.unsorted_segment_max(places, word, count) + 1,
-        )
-        return rows.with_values(tf.gather(self._ids, tf.gather(pieces, rows.values)))
+        return merged.with_values(tf.gather(self._ids, merged.values))
 
     def _spelled(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each word's ▁ and characters, and their tags: the word's number, then the column."""
@@ -74,43 +53,14 @@ class Merger(tf.Module):
         codes = tf.raw_ops.UnicodeDecode(input=" " + words, input_encoding="UTF-8")
         splits = tf.cast(codes.row_splits, tf.int32)
         lengths = splits[1:] - splits[:-1]
-        fits = (lengths > 1) & (lengths <= _COLUMNS)
-        first = tf.range(tf.size(words)) * _COLUMNS
+        fits = (lengths > 1) & (lengths <= COLUMNS)
+        first = tf.range(tf.size(words)) * COLUMNS
         tags = tf.ragged.range(first, first + tf.where(fits, lengths, 1)).values
-        word, column = _untagged(tags)
+        word, column = untagged(tags)
         codes = tf.gather(codes.char_values, tf.gather(splits, word) + column)
         characters = self._table.lookup(tf.cast(tf.bitwise.invert(codes), tf.int64))
         openers = tf.gather(tf.where(fits, self._spacer, self._none), word)
         return tf.where(column == 0, openers, characters), tags
-
-    def _merge_once(
-        self,
-        count: tf.Tensor,
-        pieces: tf.Tensor,
-        tags: tf.Tensor,
-        finished_pieces: tf.TensorArray,
-        finished_words: tf.TensorArray,
-    ) -> tuple:
-        word, column = _untagged(tags)
-        # No piece has a ▁ inside, so no pair that spans two words is in the table.
-        left = tf.cast(pieces, tf.int64)
-        merged = self._table.lookup(tf.bitwise.left_shift(left, 32) + tf.roll(left, -1, 0))
-        keys = merged * _COLUMNS + column
-        best = tf.gather(tf.math.unsorted_segment_min(keys, word, count), word)
-        goes_on = best < self._none * _COLUMNS
-        merges = goes_on & (keys == best)
-        stay = tf.where(goes_on & ~previous(merges, False))[:, 0]
-        leave = tf.where(~goes_on)[:, 0]
-        return (
-            tf.gather(tf.where(merges, merged, pieces), stay),
-            tf.gather(tags, stay),
-            finished_pieces.write(finished_pieces.size(), tf.gather(pieces, leave)),
-            finished_words.write(finished_words.size(), tf.gather(word, leave)),
-        )
-
-
-def _untagged(tags: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.bitwise.right_shift(tags, _COLUMN_BITS), tf.bitwise.bitwise_and(tags, _COLUMNS - 1)
 
 
 def _is_plain(piece: str, reference: SentencePieceProcessor) -> bool:

@@ -36,6 +36,11 @@ class SentencePieceTokenizer(Tokenizer):
                 reference.unk_id(),
             )
         )
+        self.special_tokens = {
+            each.piece: id_
+            for id_, each in enumerate(model.pieces)
+            if each.type in (each.CONTROL, each.UNKNOWN)
+        }
         self.fingerprint = fingerprint("sentencepiece", content)
         self._kernel = Kernel(model, self.unk_id, self.fingerprint)
         self._goes_by_word = models.keeps_words_apart(model)

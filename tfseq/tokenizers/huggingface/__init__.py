@@ -1,0 +1,1 @@
+"""Pretrained models' tokenizer.json, put together from the parts that the file names."""

@@ -1,0 +1,74 @@
+"""Finds and reads a tokenizer's files: by path, in a model's folder, or on the hub."""
+
+import functools
+import json
+import os
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.errors import VocabularyError
+from tfseq.support.files import Unreadable, read_pieces
+
+HUB = "hf://"
+TOKENIZER, CONFIG = "tokenizer.json", "tokenizer_config.json"
+
+
+def locate(model: str, revision: str | None) -> dict[str, str]:
+    """The path of the "model", and that of its "config" if it has one."""
+    if model.startswith(HUB):
+        return _download(model, revision)
+    path = os.path.join(model, TOKENIZER) if tf.io.gfile.isdir(model) else model
+    if not tf.io.gfile.exists(path):
+        raise VocabularyError(
+            f"{path} does not exist. Name a {TOKENIZER}, a folder that holds one, or a model on "
+            f"the hub as {HUB}owner/name."
+        )
+    config = os.path.join(os.path.dirname(path), CONFIG)
+    return {"model": path, **({"config": config} if tf.io.gfile.exists(config) else {})}
+
+
+def read(path: str) -> bytes:
+    try:
+        return b"".join(read_pieces(path))
+    except Unreadable as error:
+        raise VocabularyError(f"{path}: {error}") from None
+
+
+def parse(path: str, data: bytes) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise VocabularyError(
+            f"{path} is not valid JSON ({error}); it begins with {data[:40]!r}. Name the model's "
+            f"{TOKENIZER}, or download it again."
+        ) from None
+    if not isinstance(content, dict):
+        raise VocabularyError(f"{path} holds no JSON object. Download the model's own again.")
+    return content
+
+
+@functools.cache
+def _download(model: str, revision: str | None) -> dict[str, str]:
+    try:
+        import huggingface_hub
+        from huggingface_hub.errors import EntryNotFoundError
+    except ImportError:
+        raise VocabularyError(
+            f"{model} needs the package huggingface_hub. Run `pip install 'tfseq[huggingface]'`, "
+            f"or name a {TOKENIZER} that you have downloaded."
+        ) from None
+    name = model.removeprefix(HUB).rstrip("/")
+    paths: dict[str, str] = {}
+    for key, file in ("model", TOKENIZER), ("config", CONFIG):
+        try:
+            paths[key] = huggingface_hub.hf_hub_download(name, file, revision=revision)
+        # Its errors differ between versions, and share no base with those of its HTTP client.
+        except Exception as error:
+            if file == CONFIG and isinstance(error, EntryNotFoundError):
+                continue
+            raise VocabularyError(
+                f"Cannot get {file} of {model}: {' '.join(str(error).split())} Check the name and "
+                "the revision. A gated model needs `hf auth login`."
+            ) from None
+    return paths

@@ -1,0 +1,91 @@
+"""The settings of `type: huggingface`."""
+
+import functools
+from typing import Literal, Self
+
+import pydantic
+import tensorflow as tf
+
+from tfseq.errors import VocabularyError
+from tfseq.support.settings import BadSetting, Path
+from tfseq.tokenizers.huggingface import files
+from tfseq.tokenizers.huggingface.parts import Unsupported
+from tfseq.tokenizers.huggingface.tokenizer import HuggingFaceTokenizer
+from tfseq.tokenizers.huggingface.vocabulary import Vocabulary
+from tfseq.tokenizers.settings import TokenizerSettings
+
+_ROLES = "bos", "eos", "pad"
+
+
+class HuggingFaceSettings(TokenizerSettings):
+    type: Literal["huggingface"]
+    # A tokenizer.json, a folder that holds one, or hf://owner/name.
+    model: Path
+    revision: str | None = None
+    # The tokenizer_config.json, if it is not beside the model.
+    config: Path | None = None
+    bos_token: str | None = None
+    eos_token: str | None = None
+    pad_token: str | None = None
+
+    pieces_hold_spaces = True
+
+    @pydantic.model_validator(mode="after")
+    def _revision_is_on_the_hub(self) -> Self:
+        if self.revision and not self.model.startswith(files.HUB):
+            raise BadSetting(
+                ["revision"], f"revision needs a model such as {files.HUB}owner/name. Remove it."
+            )
+        return self
+
+    def load(self) -> HuggingFaceTokenizer:
+        paths = self.files()
+        named = {role: getattr(self, f"{role}_token") for role in _ROLES}
+        if "config" in paths:
+            saved = files.parse(paths["config"], files.read(paths["config"]))
+            for role in (role for role in _ROLES if named[role] is None):
+                token = saved.get(f"{role}_token")
+                named[role] = token.get("content") if isinstance(token, dict) else token
+        roles = tuple((role, str(token)) for role, token in named.items() if token is not None)
+        return _load(paths["model"], files.read(paths["model"]), roles)
+
+    def check(self) -> None:
+        self.load()
+
+    def files(self) -> dict[str, str]:
+        found = files.locate(self.model, self.revision)
+        return found | {"config": self.config} if self.config else dict(found)
+
+    def with_local_files(self) -> Self:
+        return self.model_copy(update={**self.files(), "revision": None})
+
+
+# A config's check and each of its pipelines ask for the same tokenizer, which takes seconds.
+@functools.lru_cache(maxsize=2)
+def _load(path: str, content: bytes, roles: tuple[tuple[str, str], ...]) -> HuggingFaceTokenizer:
+    spec = files.parse(path, content)
+    if not isinstance(spec.get("model"), dict):
+        raise VocabularyError(
+            f"{path} has no `model`, so it is not a {files.TOKENIZER}. Name that file, which "
+            "`save_pretrained` of a fast tokenizer in transformers writes."
+        )
+    try:
+        vocabulary = Vocabulary(spec)
+        for role, token in roles:
+            if token not in vocabulary.ids:
+                raise VocabularyError(
+                    f"{path} has no token {token!r}, which the settings or its {files.CONFIG} "
+                    f"give as {role}_token. Set `{role}_token` to one that it has."
+                )
+        ids = {role: vocabulary.ids[token] for role, token in roles}
+        # Its tables outlive whatever function is being traced.
+        with tf.init_scope():
+            return HuggingFaceTokenizer(spec, vocabulary, ids)
+    except Unsupported as error:
+        raise VocabularyError(
+            f"{path} has {error}. tfseq cannot run that exactly. Tokenize beforehand and use "
+            "`type: ids`, or write a tokenizer plug-in."
+        ) from None
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else repr(error)
+        raise VocabularyError(f"{path} is damaged: {cause}. Download it again.") from error
