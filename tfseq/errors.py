@@ -1,11 +1,27 @@
 """The faults that a user can fix. Each message gives the place, the value found and the remedy."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Controls, line breaks and marks that turn the direction of all that follows.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that would act on a terminal instead of showing."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
 
 
 class Error(Exception):
     """Base of every fault in a config, a file or an argument."""
+
+    def __str__(self) -> str:
+        return visible_lines(super().__str__())
 
 
 class ConfigError(Error):

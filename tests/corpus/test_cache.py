@@ -99,7 +99,7 @@ def test_a_remote_corpus_is_read_and_its_edits_are_noticed(open_lines):
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(open_lines, monkeypatch):
     def read_then_edit(source, read=readers.read_raw):
-        columns, chunks = read(source)
+        columns, chunks, _ = read(source)
         chunks = iter(list(chunks))
         support.write_lines("a", ["new"])
         return readers.Reading(columns, chunks)
@@ -205,7 +205,7 @@ def test_useless_entries_are_cleared_away_and_nothing_else(open_lines, write):
     long_ago = time.time() - (cache.UNUSED_DAYS + 1) * 24 * 3600
     os.utime(folders["old"] / "lease", (long_ago, long_ago))
     (folders["killed"] / "manifest.json.gz").rename(folders["killed"] / "partial")
-    newer = folders["wanted"].with_name(folders["wanted"].name.replace("-v1-", "-v99-"))
+    newer = folders["wanted"].with_name(folders["wanted"].name.replace("-v2-", "-v99-"))
     shutil.copytree(folders["wanted"], newer)
     foreign = [write("cache/notes.txt", "mine"), write("cache/tfseq-v1-mine/partial", "mine")]
     del held

@@ -75,7 +75,7 @@ def test_the_smallest_files(content, lines):
         ("a.gz", b"one\n", "utf-8", "a.gz:1: not valid gzip"),
         ("a.gz", b"", "utf-8", "a.gz:1: .*truncated"),
         ("a.gz", gzip.compress(b"one\ntwo\n")[:-4], "utf-8", "a.gz:3: .*truncated"),
-        ("a.gz", gzip.compress(b"one\n")[:-8] + bytes(8), "utf-8", "CRC"),
+        ("a.gz", gzip.compress(b"one\n")[:-8] + bytes(8), "utf-8", "incorrect data check"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

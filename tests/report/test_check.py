@@ -205,3 +205,11 @@ def test_multi30k_is_clean_with_its_own_vocabulary_and_not_with_another(corpora,
     english = files("val")["files"]["target"]
     assert cli.run(["vocab", f"--input={english}", f"--output={model}", "--overwrite"]) == 0
     assert kinds(config | {"data": {"eval": files("val")}}) >= {"unknown_tokens", "shattered_words"}
+
+
+def test_a_readers_warnings_are_findings_of_every_check(tmp_path):
+    (tmp_path / "a.csv").write_text("text,\n1,2\n")
+    config = {"features": {"text": {"type": "ids"}}, "data": {"eval": {"path": "a.csv"}}}
+    for _ in range(2):
+        (finding,) = run_check(tmp_path, config)[1]["findings"]
+        assert finding["kind"] == "nameless_column" and "a.csv:2: '2'" in finding["message"]

@@ -154,6 +154,21 @@ def test_a_misplaced_answer_in_a_users_dataset_is_named(tmp_path, start):
         question_columns(next(iter(as_dataset([wrong]))), config.features, "train")
 
 
+def test_evaluation_keeps_a_misplaced_answer_out_of_the_loss_alone(tmp_path):
+    records = [questions.record(f"q{n}", "ba?", "ba ke ko", "ke", "ko") for n in range(5)]
+    for record, starts in zip(records[1:], ([0, 6], [3, 99], [-1, 6]), strict=False):
+        record["answers"]["answer_start"] = starts
+    config = questions.config(tmp_path, records)
+    input_fn = tfseq.make_input_fn(config, "eval")
+    assert input_fn.split.sample_counts["answer_misplaced"] == 3
+    assert list(input_fn.values("answers")) == [["ke", "ko"]] * 5
+    for dataset in (input_fn(), tfseq.batches(as_dataset(records), config, "eval")):
+        (batch,) = support.as_numpy(dataset)
+        order = batch["index"].argsort()
+        assert batch["weight"][order].tolist() == [1, 0, 0, 0, 1]
+        assert batch["start_positions"][order].tolist() == [5, 0, 0, 0, 5]
+
+
 def test_training_on_a_users_dataset_needs_answers(tmp_path):
     dataset = tf.data.Dataset.from_tensors({"question": "ba?", "context": "ba ke"})
     with pytest.raises(tfseq.DataError, match="no key 'answers'"):

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 
 import pytest
 
@@ -6,9 +7,10 @@ import tfseq
 from tfseq.training import model_dir
 
 
-def test_a_gzipped_vocabulary_loads_from_its_copy(settings, tmp_path):
-    original = tmp_path / "words.txt.gz"
-    original.write_bytes(gzip.compress(b"<blank>\n<s>\n</s>\nba\n"))
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("xz", lzma)])
+def test_a_compressed_vocabulary_loads_from_its_copy(settings, tmp_path, suffix, module):
+    original = tmp_path / f"words.txt.{suffix}"
+    original.write_bytes(module.compress(b"<blank>\n<s>\n</s>\nba\n"))
     source = {"tokenizer": {"type": "whitespace", "vocabulary": original}}
     model_dir.save_config(str(tmp_path), tfseq.load_config(settings(features={"source": source})))
     original.unlink()

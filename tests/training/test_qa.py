@@ -50,6 +50,15 @@ def test_the_model_fits_its_questions(folder, capsys):
     assert sum([found[each["id"]]] == (each["answers"]["text"] or [""]) for each in RECORDS) > 20
 
 
+def test_a_misplaced_answer_is_scored_but_adds_nothing_to_the_loss(folder, capsys):
+    wrong = RECORDS[0] | {"answers": RECORDS[0]["answers"] | {"answer_start": [999]}}
+    scores = []
+    for records in (RECORDS, RECORDS[1:], [wrong, *RECORDS[1:]]):
+        run(folder, "evaluate", f"--input={questions.write_jsonl(folder / 'some.json', records)}")
+        scores.append(json.loads(capsys.readouterr().out))
+    assert scores[2] == scores[0] | {"loss": pytest.approx(scores[1]["loss"], abs=2e-4)}
+
+
 def test_the_export_answers_as_predict_does(folder):
     answer = tf.saved_model.load(str(folder / "export"))
     found = answer(**TEXTS)

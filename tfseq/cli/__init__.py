@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from absl import flags as absl_flags
 
 from tfseq.cli import common, startup
-from tfseq.errors import ConfigError, Error, suggest
+from tfseq.errors import ConfigError, Error, suggest, visible_lines
 from tfseq.support.log import console, logger
 
 COMMANDS = {
@@ -48,7 +48,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return _dispatch(arguments[0], arguments[1:])
     except (Error, absl_flags.Error) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(visible_lines(f"error: {error}"), file=sys.stderr)
         return 1 if isinstance(error, Error) else 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -10,6 +10,7 @@ import yaml
 from absl import flags as absl_flags
 
 from tfseq.errors import ConfigError
+from tfseq.support.limits import limited_yaml
 
 
 def define_config(flags: absl_flags.FlagValues, required: bool = True) -> None:
@@ -42,8 +43,8 @@ def overrides(flags: absl_flags.FlagValues) -> dict[str, Any]:
         if not equals:
             raise ConfigError(f"--set is {given!r}. Write it as KEY=VALUE.")
         try:
-            value = yaml.safe_load(text)
-        except (yaml.YAMLError, ValueError, RecursionError):
+            value = limited_yaml(text, f"--set {key[:80]}")[0]
+        except yaml.YAMLError:
             raise ConfigError(
                 f"--set {key}: {text[:80]!r} is not valid YAML. Close each bracket, and put a "
                 "value with special characters in single quotes."

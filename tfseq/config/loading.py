@@ -1,15 +1,16 @@
 """Turns a YAML file or a dict into a checked config."""
 
 import os
+import reprlib
 from collections.abc import Mapping
 from typing import Any
-
-import tensorflow as tf
 
 from tfseq.config.overrides import Overrides, blame, marked, overridden
 from tfseq.config.root import Config
 from tfseq.errors import ConfigError
 from tfseq.rows.encoders import check_tokenizer
+from tfseq.support.files import is_there
+from tfseq.support.limits import check_limits
 from tfseq.support.validation import Keys, validate
 from tfseq.support.yaml_file import line_of, read_yaml
 
@@ -30,7 +31,7 @@ def load_config(source: ConfigLike, overrides: Overrides | None = None) -> Confi
     for name, settings in config.tokenizers.items():
         feature = config.features[name]
         settings.check()
-        if feature.embedding_rows and all(map(tf.io.gfile.exists, settings.files().values())):
+        if feature.embedding_rows and all(map(is_there, settings.files().values())):
             check_tokenizer(name, feature, settings.load())
     return config
 
@@ -40,6 +41,8 @@ def parse_config(
 ) -> Config:
     """Checks the settings alone. `model_dir` is the model's folder that they come from, if any."""
     overrides, name, folder, tree = overrides or {}, "config", "", None
+    if not isinstance(overrides, Mapping):
+        raise ConfigError(f"overrides is {reprlib.repr(overrides)}. Pass a dict.")
     if isinstance(source, Config):
         if not overrides:
             return source
@@ -50,10 +53,14 @@ def parse_config(
         name = os.fspath(source)
         folder, (settings, tree) = os.path.dirname(name), read_yaml(name)
     else:
-        raise ConfigError(f"The config is {source!r}. Pass a YAML file's path, or a dict.")
+        raise ConfigError(
+            f"The config is {reprlib.repr(source)}. Pass a YAML file's path, or a dict."
+        )
 
     def place_of(keys: Keys) -> str:
         return blame(overrides, keys, f"{name}:{line_of(tree, keys)}" if tree and keys else name)
 
+    check_limits(settings, name)
+    check_limits(overrides, "overrides")
     settings = overridden(settings, marked(overrides))
     return validate(Config, settings, place_of, folder=folder, model_dir=model_dir)

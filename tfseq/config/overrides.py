@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from tfseq.errors import ConfigError
+from tfseq.support.limits import MOST_LEVELS
 from tfseq.support.settings import Overriding
 
 Overrides = Mapping[str, Any]
@@ -15,8 +16,8 @@ Overrides = Mapping[str, Any]
 def overridden(settings: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
     """A copy. What YAML's anchors share between two places changes in the named one alone."""
     for key, value in overrides.items():
-        if not (isinstance(key, str) and all(key.split("."))):
-            raise ConfigError(f"override {key!r}: write a key such as batching.max_tokens.")
+        if not (isinstance(key, str) and all(key.split(".")) and key.count(".") < MOST_LEVELS):
+            raise ConfigError(f"override {key!r:.200}: write a key such as batching.max_tokens.")
         settings = _replaced(settings, key.split("."), value, key)
     return dict(settings)
 

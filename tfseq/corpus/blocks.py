@@ -18,7 +18,7 @@ from tfseq.corpus.records import Column
 from tfseq.support import order
 
 # Raise this when the same files would give other bytes: a new layout, or a reader's new rule.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 INDEX = Column("index", "int64")
 MALFORMED = Column("malformed", "bool")

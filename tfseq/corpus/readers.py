@@ -1,11 +1,13 @@
 """Chooses a corpus's reader, checks the values that it finds, and applies `on_error`."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from tfseq.corpus import values
 from tfseq.corpus.keyed import read_keyed
+from tfseq.corpus.notices import Notices, log_notices
 from tfseq.corpus.questions.reader import read_questions
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading
 from tfseq.corpus.settings import Corpus
@@ -15,11 +17,13 @@ from tfseq.errors import DataError
 
 def read_texts(sources: Iterable[Source], features: Sequence[str]) -> Iterator[list[str]]:
     """Chunks of these text features' raw texts. Builds no store."""
-    for chunk in (chunk for source in sources for chunk in read_records(source).chunks):
-        for name in features:
+    for source in sources:
+        reading = read_records(source)
+        for chunk, name in ((chunk, name) for chunk in reading.chunks for name in features):
             texts = enumerate(chunk.values.get(name, ()))
             if kept := [_spaced(text).decode() for row, text in texts if row not in chunk.faults]:
                 yield kept
+        log_notices(reading.notices or ())
 
 
 def _spaced(value: Any) -> bytes:
@@ -28,8 +32,9 @@ def _spaced(value: Any) -> bytes:
 
 def read_records(source: Source) -> Reading:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
-    columns, chunks = read_raw(source)
-    return Reading(columns, _checked(source, columns, chunks))
+    columns, chunks, notices = read_raw(source)
+    notices = notices or Notices()
+    return Reading(columns, _checked(source, columns, chunks, notices), notices)
 
 
 def read_raw(source: Source) -> Reading:
@@ -46,7 +51,9 @@ def read_raw(source: Source) -> Reading:
     return read(source, records_of)
 
 
-def _checked(source: Source, columns: list[Column], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _checked(
+    source: Source, columns: list[Column], chunks: Iterator[Chunk], notices: Notices
+) -> Iterator[Chunk]:
     converters: dict[str, Callable[[Any], Any]] = {}
     for name, kind, rank in columns:
         if name in source.features:
@@ -62,11 +69,31 @@ def _checked(source: Source, columns: list[Column], chunks: Iterator[Chunk]) -> 
             if tags.of and {name, tags.of} <= converters.keys():
                 _count_tags(chunk, name, tags.of)
         if chunk.faults and source.corpus.on_error == "stop":
+            # A doubt about the file may be what explains the fault.
+            log_notices(notices)
             raise _first_fault(source, chunk)
         for row in chunk.faults:
             for name, kind, rank in columns:
                 chunk.values[name][row] = [] if rank else b"" if kind == "text" else 0
+        _notice_nul(source, columns, chunk, notices)
         yield chunk
+
+
+def _notice_nul(source: Source, columns: list[Column], chunk: Chunk, notices: Notices) -> None:
+    for name, kind, rank in columns:
+        if (
+            kind == "text"
+            and name in source.features
+            and b"\0" in _joined(chunk.values[name], rank)
+        ):
+            cause = f"{name} holds a NUL byte, as a damaged file does. Check the text."
+            for line, value in zip(chunk.lines, chunk.values[name], strict=True):
+                if b"\0" in _joined([value], rank):
+                    notices.add("nul_bytes", source.shards[chunk.shard][name], line, cause)
+
+
+def _joined(texts: Iterable[Any], rank: int) -> bytes:
+    return _joined(itertools.chain.from_iterable(texts), rank - 1) if rank else b"".join(texts)
 
 
 def _convert(chunk: Chunk, name: str, convert: Callable[[Any], Any]) -> None:

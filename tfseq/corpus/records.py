@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from tfseq.corpus.notices import Notices
+
 ValueKind = Literal["text", "int32", "int64", "float32", "bool"]
 
 _CHUNK_RECORDS = 256
@@ -45,6 +47,8 @@ class Reading(NamedTuple):
 
     columns: list[Column]
     chunks: Iterator[Chunk]
+    # Complete once the chunks are read.
+    notices: Notices | None = None
 
 
 def chunked(

@@ -11,15 +11,22 @@ from tfseq.corpus.formats.base import FormatKind, FormatOptions
 from tfseq.corpus.formats.plugin import FormatPlugin
 from tfseq.corpus.source import CommonKeys
 from tfseq.errors import suggest
+from tfseq.support.compression import compression_suffix
 from tfseq.support.settings import BadSetting
 
 _FORMAT_OF_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
+_ARCHIVES = (".tar", ".tgz", ".tbz2", ".txz", ".zip", ".7z", ".rar")
 _OPTIONS: dict[str, Any] = {
     key: (field.annotation, field)
     for kind in FORMATS.values()
     for key, field in kind.options.model_fields.items()
 }
 _AllKeys: Any = pydantic.create_model("_AllKeys", __base__=CommonKeys, **_OPTIONS)
+
+
+def suffix_of(path: str) -> str:
+    """The one that tells the format: .csv for a.CSV.gz."""
+    return os.path.splitext(path.lower().removesuffix(compression_suffix(path)))[1]
 
 
 def _parse_format(given: Any, info: pydantic.ValidationInfo) -> str | FormatPlugin:
@@ -70,8 +77,9 @@ class Corpus(_AllKeys):
             return None
         if self.format:
             return self.plugin.name if self.plugin else self.format
-        suffixes = (os.path.splitext(path.lower().removesuffix(".gz"))[1] for path in self.path)
-        formats = {_FORMAT_OF_SUFFIX.get(suffix) for suffix in suffixes}
+        if archive := next((path for path in self.path if suffix_of(path) in _ARCHIVES), None):
+            raise ValueError(f"{archive} is an archive. Unpack it, and name the files it holds.")
+        formats = {_FORMAT_OF_SUFFIX.get(suffix_of(path)) for path in self.path}
         if len(formats) > 1 or None in formats:
             raise ValueError(
                 f"the suffix of {', '.join(self.path)} tells no one format. Set `format` to one of "

@@ -24,6 +24,7 @@ from tfseq.corpus.blocks import (
     read_blocks,
 )
 from tfseq.corpus.cache import Entry, Manifest, cache_folder
+from tfseq.corpus.notices import Notice, log_notices
 from tfseq.corpus.readers import read_records
 from tfseq.corpus.records import Chunk, Column
 from tfseq.corpus.settings import Corpus
@@ -71,6 +72,7 @@ class Store:
         # Ready-made ids count as four bytes each.
         self.text_bytes: int = manifest["text_bytes"]
         self.fingerprint: str = manifest["fingerprint"]
+        self.notices = [Notice(*each) for each in manifest.get("notices", ())]
         self._offsets = np.array(manifest["offsets"], np.int64)
         self._ends = np.cumsum(self.block_sizes)
         self._shards: list[dict[str, str]] = manifest["shards"]
@@ -149,7 +151,9 @@ def open_store(source: Source, cache_dir: str | None) -> Store:
     stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
     state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
     entry = Entry(cache, _reading_options(source), state, stamps)
-    return Store(entry, entry.load_or_build(functools.partial(_build, source, stamps)))
+    store = Store(entry, entry.load_or_build(functools.partial(_build, source, stamps)))
+    log_notices(store.notices)
+    return store
 
 
 def _reading_options(source: Source) -> list[Any]:
@@ -166,14 +170,15 @@ def _reading_options(source: Source) -> list[Any]:
 
 def _build(source: Source, stamps: dict[str, files.Stamp], path: str) -> Manifest:
     files.wait_until_settled(stamps.values())
-    columns, chunks = read_records(source)
+    columns, chunks, notices = read_records(source)
     description = f"Storing {os.path.basename(source.paths[0])}"
     manifest = write_blocks(path, columns, _numbered(chunks), description)
     for name, stamp in stamps.items():
         if files.stamp(name) != stamp:
             raise DataError(f"{name} changed while it was read. Run again once it is complete.")
     features = [column.name for column in columns if column.name in source.features]
-    return {**manifest, "features": features, "shards": source.shards}
+    manifest |= {"features": features, "shards": source.shards}
+    return manifest | {"notices": list(notices or ())}
 
 
 def write_blocks(

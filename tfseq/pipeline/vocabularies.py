@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfseq.config import Config, ConfigLike, parse_config
 from tfseq.corpus import read_texts
 from tfseq.errors import ConfigError, VocabularyError
+from tfseq.support.compression import as_named
 from tfseq.support.log import logger
 from tfseq.support.writing import write_atomically
 from tfseq.tokenizers.building import BuildOptions, Recipe, Users, Workshop
@@ -33,7 +34,7 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
         workshop.built[path] = recipe.build(workshop, users)
     # Nothing is written until all are built, so a failure leaves the old files in agreement.
     for path, content in workshop.built.items():
-        write_atomically(path, content)
+        write_atomically(path, as_named(path, content))
     return list(wanted)
 
 

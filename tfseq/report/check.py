@@ -43,6 +43,7 @@ def check(
         if input_fn:
             surveyed = survey(input_fn, replicas if mode == "train" else None)
             splits[mode] = figures = split_figures(surveyed)
+            found += findings.of_readers(input_fn.split.stores)
             found += findings.judge(surveyed, figures)
             found += _embeddings(config, surveyed, figures)
             found += _task_rules(input_fn)

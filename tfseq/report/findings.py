@@ -1,11 +1,12 @@
 """Judges a survey: an error would stop or spoil training, and a warning deserves a look."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
 
+from tfseq.corpus import Store
 from tfseq.report.figures import Figures
 from tfseq.report.survey import Place, Survey
 from tfseq.tokenizers import looks_like_pieces
@@ -27,6 +28,7 @@ _REMEDIES = {
     "cut": "To keep them whole, raise max_length.",
     "word_without_tokens": "The tokenizer removes all of a word, whose tag is then not trained on.",
     "answer_fits_no_window": "Raise windows.overlap.",
+    "answer_misplaced": "They are scored, but left out of the loss. Correct their answer_start.",
 }
 
 
@@ -50,6 +52,11 @@ def judge(survey: Survey, figures: Figures) -> Iterator[Finding]:
         yield from _suspect_ratios(survey, *texts)
         if survey.input_fn.config.task == "translation":
             yield from _misalignment(survey, *texts)
+
+
+def of_readers(stores: Iterable[Store]) -> Iterator[Finding]:
+    for notice in (notice for store in stores for notice in store.notices):
+        yield Finding("warning", notice.kind, str(notice), notice.times)
 
 
 def small_embedding(survey: Survey, name: str, rows: int) -> Iterator[Finding]:

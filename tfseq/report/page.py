@@ -3,8 +3,9 @@
 import html
 from collections.abc import Iterable
 
+from tfseq.errors import visible
 from tfseq.report.figures import Figures
-from tfseq.report.tables import Table, filter_lines, tables, verdict, visible
+from tfseq.report.tables import Table, filter_lines, tables, verdict
 
 _HEAD = """<!doctype html>
 <html lang="en">

@@ -1,6 +1,5 @@
 """The report's words and tables, which the terminal and the page share."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,19 +7,11 @@ import yaml
 
 from tfseq.report.figures import Figures
 
-# Controls, line breaks and marks that turn the direction of all that follows.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-
-
-def visible(text: str) -> str:
-    """Spells out the characters that would act instead of showing."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def filter_lines(finding: Figures) -> list[str]:

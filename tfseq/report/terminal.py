@@ -5,8 +5,9 @@ import rich.console
 import rich.table
 from rich.text import Text
 
+from tfseq.errors import visible
 from tfseq.report.figures import Figures
-from tfseq.report.tables import filter_lines, tables, verdict, visible
+from tfseq.report.tables import filter_lines, tables, verdict
 
 _COLORS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _SHOWN_PLACES = 3

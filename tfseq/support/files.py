@@ -2,26 +2,21 @@
 
 import contextlib
 import glob
-import gzip
 import hashlib
 import os
 import pathlib
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfseq.errors import DataError
+from tfseq.support.compression import PIECE_BYTES, Unreadable, compression_suffix, decompressed
+from tfseq.support.signatures import refuse_pointer
 from tfseq.support.writing import is_stream
 
-_PIECE_BYTES = 2**19
 _SECOND = 10**9
-
-
-class Unreadable(Exception):
-    """Why the rest of a file cannot be read. The catcher knows the line, and adds the place."""
 
 
 class Stamp(NamedTuple):
@@ -38,9 +33,13 @@ def expand(patterns: Iterable[str]) -> list[str]:
     for pattern in patterns:
         try:
             matches = [pattern] if tf.io.gfile.exists(pattern) else _matches(pattern)
+            for path in matches:
+                path.encode()
             files = sorted(path for path in matches if not tf.io.gfile.isdir(path))
         except tf.errors.OpError as error:
             raise DataError(f"Cannot read {pattern}: {error.message}. Check the path.") from None
+        except UnicodeEncodeError as error:
+            raise DataError(f"The name of {error.object} is not UTF-8. Rename the file.") from None
         if matches and not files:
             raise DataError(f"{pattern} is a folder. Name its files, or a glob such as *.tsv.")
         if not files:
@@ -54,16 +53,35 @@ def expand(patterns: Iterable[str]) -> list[str]:
 
 
 def _matches(pattern: str) -> list[str]:
+    if pattern.startswith("file://"):
+        return [f"file://{path}" for path in _matches(pattern.removeprefix("file://"))]
     if "://" in pattern:
+        if "**" in pattern:
+            raise DataError(
+                f"{pattern}: `**` works only on local files. List a pattern for each depth, such "
+                "as *.tsv and */*.tsv."
+            )
         return tf.io.gfile.glob(pattern)
     # The folders that exist are literal, even if their names hold brackets.
-    folder = next(parent for parent in pathlib.Path(pattern).parents if os.path.isdir(parent))
-    rest = os.path.relpath(pattern, folder)
+    folder = next(filter(os.path.isdir, pathlib.Path(pattern).parents), pathlib.Path())
+    rest = os.path.relpath(pattern or os.curdir, folder)
     return glob.glob(os.path.join(glob.escape(str(folder)), rest), recursive=True)
 
 
+def is_there(path: str) -> bool:
+    """False also where the path cannot be reached. Whoever reads it will say why."""
+    with contextlib.suppress(tf.errors.OpError):
+        return tf.io.gfile.exists(path)
+    return False
+
+
 def read_pieces(source: Any) -> Iterator[bytes]:
-    """The bytes of an open binary file or of a path, unzipped if that ends in .gz."""
+    """The bytes of an open binary file or of a path, decompressed if its suffix says so."""
+    suffix = compression_suffix(source) if isinstance(source, str) else ""
+    return decompressed(_stored_pieces(source), suffix) if suffix else _stored_pieces(source)
+
+
+def _stored_pieces(source: Any) -> Iterator[bytes]:
     try:
         with contextlib.ExitStack() as stack:
             file = source
@@ -71,21 +89,13 @@ def read_pieces(source: Any) -> Iterator[bytes]:
                 # GFile seeks, which a pipe cannot.
                 opener = open if is_stream(source) else tf.io.gfile.GFile
                 file = stack.enter_context(opener(source, "rb"))
-                if source.lower().endswith(".gz"):
-                    file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-            # read1 hands over what a pipe holds now, and what precedes the damage in a gzip.
+            # read1 hands over what a pipe holds now.
             read = getattr(file, "read1", file.read)
-            while piece := read(_PIECE_BYTES):
+            piece = read(PIECE_BYTES)
+            refuse_pointer(piece)
+            while piece:
                 yield piece
-            if isinstance(file, gzip.GzipFile) and file.mtime is None:
-                raise EOFError
-    except EOFError:
-        raise Unreadable("the gzip file is truncated. Copy or download it again.") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise Unreadable(
-            f"not valid gzip data: {error}. Copy it again or, if it is plain text, take .gz off "
-            "its name."
-        ) from None
+                piece = read(PIECE_BYTES)
     except tf.errors.NotFoundError:
         raise Unreadable("no such file. Check the path.") from None
     except (tf.errors.OpError, OSError) as error:

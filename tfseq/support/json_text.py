@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfseq.errors import DataError
+from tfseq.support.compression import Unreadable
 from tfseq.support.files import read_bytes
+from tfseq.support.signatures import refuse_other_than_text
 
 # Files that were joined by `cat` keep their BOMs.
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def read_text(path: str, encoding: str) -> str:
+    content = read_bytes(path)
     try:
-        return read_bytes(path).decode(encoding)
+        refuse_other_than_text(content)
+        return content.decode(encoding)
+    except Unreadable as error:
+        raise DataError(f"{path}: {error}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(

@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from tfseq.errors import DataError
-from tfseq.support.files import Unreadable, read_pieces
+from tfseq.support.compression import Unreadable
+from tfseq.support.files import read_pieces
+from tfseq.support.signatures import refuse_other_than_text
 
 _CR_ONLY = (
     "lines end in CR alone, as on old Macs, and only LF ends a line. Save the file with LF or "
     "CRLF line ends."
 )
-_NOT_TEXT = {
-    b"\x1f\x8b": "the file is gzip data. End its name in .gz, or unzip it.",
-    b"PK\x03\x04": "the file is a zip archive or a workbook. Unzip it, or export it as CSV.",
-}
 
 # Another encoding's bad bytes become a lone surrogate, which the check of each line then finds.
 codecs.register_error("tfseq.mark", lambda error: ("\udcff", error.end))
@@ -79,9 +77,7 @@ def _marked_utf8(text: str) -> bytes:
 
 def _check_start(head: bytes, codec: str) -> None:
     """Refuses a file that would otherwise be misread, or be faulty on every line."""
-    for signature, cause in _NOT_TEXT.items():
-        if head.startswith(signature):
-            raise Unreadable(cause)
+    refuse_other_than_text(head)
     if head.startswith(codecs.BOM_UTF8) and codec != "utf-8":
         raise Unreadable(f"the file is marked as UTF-8, not {codec}. Remove `encoding`.")
     if codec.startswith(("utf-16", "utf-32")):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import rich.progress
 
+from tfseq.errors import visible
 from tfseq.support.log import console
 
 _SECONDS_BETWEEN_LINES = 10
@@ -16,6 +17,7 @@ def progress(
     description: str, total: int | None = None, unit: str = "examples"
 ) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each amount of work done. Quick work leaves no trace."""
+    description = visible(description)
     if console.is_terminal:
         with rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),

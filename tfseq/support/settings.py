@@ -24,6 +24,8 @@ def _absolute(value: Any, info: pydantic.ValidationInfo) -> Any:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not (path and isinstance(path, str)):
         return path
+    if "\0" in path:
+        raise ValueError(f"found {path!r}, but a path cannot hold NUL. Use single quotes in YAML.")
     return absolute_path(path, (info.context or {}).get("folder", ""))
 
 

@@ -10,6 +10,8 @@ from tfseq.support.settings import BadSetting
 
 Keys = tuple[Any, ...]
 
+_SHOWN_FAULTS = 20
+
 
 def validate(kind: Any, settings: Any, place_of: Callable[[Keys], str], **context: Any) -> Any:
     """`place_of` tells where some nested keys were written. Validators see `context`."""
@@ -26,7 +28,11 @@ def validate(kind: Any, settings: Any, place_of: Callable[[Keys], str], **contex
             if not (fault["type"] == "too_short" and fault["input"]):
                 parts = (place_of(culprit), ".".join(map(str, keys)), _problem(fault))
                 faults.setdefault(keys, ": ".join(filter(None, parts)))
+            if len(faults) == _SHOWN_FAULTS:
+                break
         raise ConfigError("\n".join(faults.values())) from None
+    except UnicodeEncodeError as error:  # pydantic's own, when a message quotes such a key.
+        raise ConfigError(f"{place_of(())}: not valid Unicode: {error.object}") from None
 
 
 def _written_keys(location: Sequence[Any], settings: Any) -> Keys:
@@ -45,4 +51,4 @@ def _problem(fault: Mapping[str, Any]) -> str:
         return str(cause)
     if fault["type"] == "missing":
         return f"{fault['loc'][-1]} is missing. Add it."
-    return f"found {fault['input']!r}. {fault['msg']}."
+    return f"found {fault['input']!r:.200}. {fault['msg']}."

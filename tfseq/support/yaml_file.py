@@ -7,17 +7,20 @@ import tensorflow as tf
 import yaml
 
 from tfseq.errors import ConfigError
+from tfseq.support.limits import MOST_BYTES, limited_yaml
 
 
 def read_yaml(path: str) -> tuple[dict[str, Any], yaml.Node]:
     """A file's mapping, and its syntax tree, which knows the lines."""
     try:
+        path.encode()
         with tf.io.gfile.GFile(path, "rb") as file:
-            content = file.read()
-        tree = yaml.compose(content, yaml.SafeLoader)
-        settings = yaml.safe_load(content)
+            content = file.read(MOST_BYTES + 1)
+        settings, tree = limited_yaml(content, path)
     except tf.errors.OpError as error:
         raise ConfigError(f"Cannot read {path}: {error.message}. Check the path.") from None
+    except UnicodeEncodeError:
+        raise ConfigError(f"Cannot read {path}: its name is not UTF-8. Rename it.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(

@@ -8,6 +8,7 @@ import yaml
 from tfseq.config import Config, load_config, parse_config
 from tfseq.config.overrides import Overrides
 from tfseq.errors import CheckpointError
+from tfseq.support.compression import compression_suffix
 from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
@@ -26,7 +27,7 @@ def save_config(model_dir: str, config: Config) -> None:
         tokenizer = local.model_dump(mode="json", exclude_defaults=True)
         settings["features"][name]["tokenizer"] = tokenizer
         for key in sorted(local.files()):
-            suffix = ".gz" if tokenizer[key].lower().endswith(".gz") else ""
+            suffix = compression_suffix(tokenizer[key])
             tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}{suffix}")
     for original, copy in copies.items():
         with tf.io.gfile.GFile(original, "rb") as file:

@@ -8,7 +8,7 @@ import os
 from absl import flags as absl_flags
 
 from tfseq.cli import common
-from tfseq.errors import ConfigError
+from tfseq.errors import ConfigError, visible_lines
 
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
@@ -75,4 +75,5 @@ def run(flags: absl_flags.FlagValues) -> None:
         given |= nematus.parse_flags(flags.nematus_flags) if flags.nematus_flags else {}
         conversion = nematus.from_nematus(given, flags.output, folders, flags.devices)
     conversion.save(flags.overwrite, common.overrides(flags))
-    print(f"{conversion.report()}\nWrote {', '.join([flags.output, *conversion.files])}.")
+    written = ", ".join([flags.output, *conversion.files])
+    print(visible_lines(f"{conversion.report()}\nWrote {written}."))

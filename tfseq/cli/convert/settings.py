@@ -9,6 +9,7 @@ import pydantic
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support.limits import check_limits
 from tfseq.support.yaml_file import read_yaml
 
 # A dict under these keys replaces an earlier file's whole, as in OpenNMT-tf.
@@ -26,6 +27,7 @@ def read_settings(path: str) -> dict[str, Any]:
         raise ConfigError(f"Cannot read {path}: {error.message}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not JSON in UTF-8: {error}. Correct it.") from None
+    check_limits(settings, path)
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} holds {reprlib.repr(settings)}, but a JSON object is needed.")
     return settings

@@ -1,7 +1,6 @@
 """Reads TSV and CSV."""
 
 import collections
-import csv
 import itertools
 import re
 import reprlib
@@ -10,12 +9,11 @@ from typing import Any
 
 from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.formats.table_options import CsvOptions, TableOptions
+from tfseq.corpus.formats.table_rows import Row, literal_rows, quoted_rows
+from tfseq.corpus.notices import Notices
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import CorpusFile, Source
+from tfseq.corpus.source import Source
 from tfseq.errors import DataError
-from tfseq.support.log import logger
-
-Row = tuple[int, list[str] | Malformed]
 
 _SAMPLE_ROWS = 100
 _DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
@@ -25,12 +23,13 @@ def _read(source: Source, options: TableOptions) -> Reading:
     # The first shard that has rows decides which features the corpus holds.
     tables = (_Table(source, options, path) for path in source.paths)
     held = next((list(table.places) for table in tables if table.places), list(source.features))
+    notices = Notices()
     chunks = (
         chunk
         for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, held, _Table(source, options, path).records(held))
+        for chunk in chunked(shard, held, _Table(source, options, path).records(held, notices))
     )
-    return Reading(source.columns(held), chunks)
+    return Reading(source.columns(held), chunks, notices)
 
 
 class _Table:
@@ -39,7 +38,7 @@ class _Table:
     def __init__(self, source: Source, options: TableOptions, path: str) -> None:
         self._source, self._path, corpus = source, path, source.corpus
         self._options, self._delimiter, self._quoted = options, options.separator, options.is_quoted
-        rows = (_quoted_rows if self._quoted else _literal_rows)(source.file(path), self._delimiter)
+        rows = (quoted_rows if self._quoted else literal_rows)(source.file(path), self._delimiter)
         head = _head(rows, stop_at_fault=corpus.on_error == "stop")
         filled = [(line, row) for line, row in head if isinstance(row, Malformed) or any(row)]
         sample = [(line, row) for line, row in filled if not isinstance(row, Malformed)]
@@ -60,14 +59,17 @@ class _Table:
         self._rows = itertools.chain(head, rows)
         self.places = self._find_places() if sample else {}
 
-    def records(self, held: Sequence[str]) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
+    def records(
+        self, held: Sequence[str], notices: Notices
+    ) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
         if self.places and list(self.places) != list(held):
             raise self._refusal(f"holds {', '.join(self.places)}, but another {', '.join(held)}")
-        self._warn_of_header()
+        self._notice_header(notices)
         places = list(self.places.values()) or [0] * len(held)
         width, header = len(self._first) or len(held), self._header
         all_text = all(self._source.features[name].type == "text" for name in held)
-        for line, row in self._watched_for_quotes():
+        nameless = self._nameless_places()
+        for line, row in self._watched_for_quotes(notices):
             if isinstance(row, Malformed):
                 yield line, row
             elif not row[0].strip() and _is_spacing(row, width, all_text):
@@ -77,6 +79,8 @@ class _Table:
             elif width > 1 and row == header:
                 yield line, Malformed("the header stands here again. Remove the line.")
             else:
+                if nameless:
+                    self._notice_nameless(line, row, nameless, notices)
                 yield line, [row[place] for place in places]
 
     def _has_header(self) -> bool:
@@ -130,7 +134,7 @@ class _Table:
             f"line break? {remedy}."
         )
 
-    def _watched_for_quotes(self) -> Iterator[Row]:
+    def _watched_for_quotes(self, notices: Notices) -> Iterator[Row]:
         """The rows, with one warning if quotes that are literal by default look otherwise."""
         if not self._quoted and self._options.quoting is None:
             for line, row in self._rows:
@@ -138,22 +142,45 @@ class _Table:
                 if self._all_quoted or (
                     isinstance(row, list) and any(map(_DOUBLED_QUOTES.fullmatch, row))
                 ):
-                    logger.warning(
-                        f"{self._path}:{line}: a field is quoted as spreadsheets do it, and its "
-                        "quotes are kept as text. Set `quoting: csv` to remove them, or "
-                        "`quoting: none` to keep them."
+                    cause = (
+                        "a field is quoted as spreadsheets do it, and its quotes are kept as text. "
+                        "Set `quoting: csv` to remove them, or `quoting: none` to keep them."
                     )
+                    notices.add("quotes_kept", self._path, line, cause)
                     break
         yield from self._rows
 
-    def _warn_of_header(self) -> None:
+    def _notice_header(self, notices: Notices) -> None:
         corpus = self._source.corpus
         by_number = corpus.columns and not corpus.names_columns
         if self._header and self._options.header is None and by_number:
-            logger.warning(
-                f"{self._path}:{self._line}: {reprlib.repr(self._header)} is taken for a header. "
-                "Set `header: false` if it is an example, or `header: true` if not."
+            cause = (
+                f"{reprlib.repr(self._header)} is taken for a header. Set `header: false` if it "
+                "is an example, or `header: true` if not."
             )
+            notices.add("header_assumed", self._path, self._line, cause)
+
+    def _nameless_places(self) -> list[int]:
+        """The columns that are not read, although neither the file nor the config says so."""
+        if self._header is None and self._source.corpus.columns:
+            return []
+        names = self._header or [""] * len(self._first)
+        unread = set(range(len(names))) - set(self.places.values())
+        return [place for place in sorted(unread) if not names[place].strip()]
+
+    def _notice_nameless(
+        self, line: int, row: list[str], nameless: list[int], notices: Notices
+    ) -> None:
+        for place in nameless:
+            # pandas and R write the row's number first, under no name.
+            if (cell := row[place].strip()) and not (place == 0 and cell.isdecimal()):
+                cause = (
+                    f"{reprlib.repr(cell)} stands in column {place}, which has no name and is not "
+                    f"read. If a {self._delimiter!r} cut a text in two, quote that text; otherwise "
+                    "name the column or remove it."
+                )
+                notices.add("nameless_column", self._path, line, cause)
+                return
 
 
 def _head(rows: Iterator[Row], stop_at_fault: bool) -> list[Row]:
@@ -178,55 +205,6 @@ def _columns(count: int) -> str:
 def _is_spacing(row: list[str], width: int, all_text: bool) -> bool:
     """A blank row is an example only if it has every field, and they may all be empty texts."""
     return not "".join(row).strip() and not (all_text and len(row) >= width)
-
-
-def _literal_rows(file: CorpusFile, delimiter: str) -> Iterator[Row]:
-    for line, text in file.lines_or_faults():
-        yield line, text if isinstance(text, Malformed) else text.split(delimiter)
-
-
-def _quoted_rows(file: CorpusFile, delimiter: str) -> Iterator[Row]:
-    # The module's own limit is for the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), file.max_line_bytes + 1))
-    lines = file.lines_or_faults()
-    for line, text in lines:
-        if isinstance(text, Malformed):
-            yield line, text
-        elif '"' not in text:
-            yield line, text.split(delimiter)
-        else:
-            record = _QuotedRecord(text, lines, file.max_line_bytes)
-            try:
-                yield line, next(csv.reader(record, delimiter=delimiter, strict=True))
-            except csv.Error as error:
-                cause = (
-                    f"bad quoting ({error}). Close each quote and double those inside a field, "
-                    "or set `quoting: none` or `delimiter`."
-                )
-                if record.lines > 1:
-                    # Nobody can tell how many examples the open quote swallowed, to count them.
-                    raise DataError(f"{file}:{line}: {cause}") from None
-                yield line, Malformed(cause)
-
-
-class _QuotedRecord:
-    """Feeds the csv module the further lines that an open quote asks for, up to the limit."""
-
-    def __init__(self, first: str, rest: Iterator[tuple[int, str | Malformed]], limit: int) -> None:
-        self._texts = itertools.chain([(0, first)], rest)
-        self._limit = limit
-        self.lines = 0
-
-    def __iter__(self) -> Iterator[str]:
-        size = -1
-        for line, text in self._texts:
-            self.lines += 1
-            if isinstance(text, Malformed):
-                raise csv.Error(f"the field runs into line {line}, where {text}")
-            size += len(text.encode()) + 1
-            if size > self._limit:
-                raise csv.Error(f"a quote is still open after max_line_bytes, {self._limit:,}")
-            yield text + "\n"
 
 
 TSV = FormatKind(

@@ -19,6 +19,9 @@ from tfseq.corpus.source import Source
 # A question's own object, and then those around it: its paragraph, its article, its file.
 Layers = list[dict[str, Any]]
 
+# Outside training, the start and end of a question with an answer that is not where it says.
+MISPLACED = -1
+
 _NESTING = ("data", "paragraphs", "qas")
 _QA_COLUMNS = [
     Column("id", "text"),
@@ -165,12 +168,18 @@ class _QuestionReader:
                 'it has no "answers", so there is nothing to learn. Add them, or an empty list if '
                 "the context holds none."
             )
-        answers = _answers(record["answers"], context) if labelled and not impossible else []
+        answers = _answers(record["answers"]) if labelled and not impossible else []
+        texts = [text for text, _ in answers]
+        for text, start in answers:
+            if start < 0 or not context.startswith(text, start):
+                if self._source.is_training:
+                    raise ValueError(_misplaced(text, start, context))
+                return [texts, MISPLACED, MISPLACED, labelled]
         text, start = answers[0] if answers else ("", 0)
-        return [[text for text, _ in answers], start, start + len(text), labelled]
+        return [texts, start, start + len(text), labelled]
 
 
-def _answers(given: Any, context: str) -> list[tuple[str, int]]:
+def _answers(given: Any) -> list[tuple[str, int]]:
     """Each answer's text and start. A blank one is how some corpora say that there is none."""
     try:
         if isinstance(given, dict):
@@ -183,11 +192,9 @@ def _answers(given: Any, context: str) -> list[tuple[str, int]]:
         raise ValueError(
             f"answers is {reprlib.repr(given)}. Give each answer a text and an answer_start."
         ) from None
-    for text, start in pairs:
+    for _, start in pairs:
         if type(start) is not int:
             raise ValueError(f"answer_start is {json.dumps(start)[:40]}. Make it a whole number.")
-        if start < 0 or not context.startswith(text, start):
-            raise ValueError(_misplaced(text, start, context))
     return pairs
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.corpus.dataset_values import in_bounds
+from tfseq.corpus.questions.reader import MISPLACED
 from tfseq.corpus.questions.token_features import (
     PER_TOKEN,
     SIDES,
@@ -29,7 +30,7 @@ def question_columns(
     for key in (*SIDES, "answers", *ranks) if mode == "train" else SIDES:
         if key not in example:
             raise DataError(f"The dataset has no key {key!r}, which mode {mode!r} needs. Add it.")
-    columns = _answer(example) if "answers" in example else {}
+    columns = _answer(example, mode == "train") if "answers" in example else {}
     for name in ranks.keys() & example.keys():
         sides = example[name]
         if not (isinstance(sides, Mapping) and sides.keys() <= set(SIDES)):
@@ -42,25 +43,35 @@ def question_columns(
     return columns
 
 
-def _answer(example: Mapping[str, Any]) -> dict[str, Field]:
+def _answer(example: Mapping[str, Any], training: bool) -> dict[str, Field]:
     answers, context = example["answers"], example["context"]
     if not (isinstance(answers, Mapping) and answers.keys() >= {"text", "answer_start"}):
         raise DataError("The dataset's 'answers' must be a dict of text and answer_start.")
-    text = tf.concat([tf.reshape(answers["text"], [-1]), [""]], 0)[0]
-    start = tf.concat([tf.cast(tf.reshape(answers["answer_start"], [-1]), tf.int32), [0]], 0)[0]
-    is_none = (tf.strings.strip(text) == "") | tf.cast(example.get("is_impossible", False), tf.bool)
-    text, start = tf.where(is_none, "", text), tf.where(is_none, 0, start)
-    length = tf.strings.length(text, "UTF8_CHAR")
-    inside = tf.clip_by_value(start, 0, tf.maximum(tf.strings.length(context, "UTF8_CHAR") - 1, 0))
-    there = tf.strings.substr(context, inside, length, "UTF8_CHAR")
-    tf.debugging.Assert(
-        (there == text) & (inside == start),
-        [
-            *("Question", example.get("id", example["question"]), "has the answer", text),
-            *("but at its answer_start the context has", there, "Correct answer_start."),
-        ],
+    # The blank answer at the end is the first of a question that has none.
+    texts = tf.concat([tf.reshape(answers["text"], [-1]), [""]], 0)
+    starts = tf.concat([tf.cast(tf.reshape(answers["answer_start"], [-1]), tf.int32), [0]], 0)
+    count = 1 if training else tf.minimum(tf.size(texts), tf.size(starts))
+    texts, starts = texts[:count], starts[:count]
+    is_none = tf.cast(example.get("is_impossible", False), tf.bool) | (
+        tf.strings.strip(texts) == ""
     )
-    return {"answer_start": start, "answer_end": start + length}
+    texts, starts = tf.where(is_none, "", texts), tf.where(is_none, 0, starts)
+    lengths = tf.strings.length(texts, "UTF8_CHAR")
+    inside = tf.clip_by_value(starts, 0, tf.maximum(tf.strings.length(context, "UTF8_CHAR") - 1, 0))
+    there = tf.strings.substr(tf.fill([count], context), inside, lengths, "UTF8_CHAR")
+    is_placed = tf.reduce_all((there == texts) & (inside == starts))
+    if training:
+        tf.debugging.Assert(
+            is_placed,
+            [
+                *("Question", example.get("id", example["question"]), "has the answer", texts[0]),
+                *("but at its answer_start the context has", there[0], "Correct answer_start."),
+            ],
+        )
+    return {
+        "answer_start": tf.where(is_placed, starts[0], MISPLACED),
+        "answer_end": tf.where(is_placed, starts[0] + lengths[0], MISPLACED),
+    }
 
 
 def _entries(name: str, side: str, given: Any, feature: Feature, rank: int) -> list[Field]:

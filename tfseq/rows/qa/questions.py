@@ -7,10 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.corpus import Corpus, Store
+from tfseq.corpus.questions.reader import MISPLACED
 from tfseq.corpus.questions.token_features import SIDES, column_names, per_token_ranks
 from tfseq.errors import ConfigError, DataError
 from tfseq.rows.base import Outcomes, RowJob, Rows, RowSettings, RowShapes, example_fields
 from tfseq.rows.features import Feature
+from tfseq.rows.keys import WEIGHT
 from tfseq.rows.qa import rules
 from tfseq.rows.qa.examples import question_columns
 from tfseq.rows.qa.rules import QUESTION_LENGTH
@@ -127,6 +129,9 @@ class QuestionRows(WindowRows):
             own, noted[f"{feature.name}_capped"] = feature(examples, tokens, places, is_gone)
             fields |= own
         by_example = example_fields(examples, self._scalars)
+        if not self.job.training and "answer_start" in examples:
+            noted["answer_misplaced"] = misplaced = examples["answer_start"] == MISPLACED
+            by_example[WEIGHT] = tf.where(misplaced, 0.0, by_example[WEIGHT])
         return self._layout.rows("input", cuts, fields | labels, by_example), Outcomes(
             {"empty": empty}, {name: mask & is_kept for name, mask in noted.items()}
         )
@@ -185,7 +190,7 @@ def _labels(
 ) -> tuple[dict[str, Field], tf.Tensor]:
     """The answer's place in each window, and the examples whose answer no window holds whole."""
     none, count = tf.zeros_like(asked), tf.size(asked)
-    characters = examples.get("answer_start", none), examples.get("answer_end", none)
+    characters = [tf.maximum(examples.get(key, none), 0) for key in ("answer_start", "answer_end")]
     edges = tokens.covering(count + tf.range(count), *characters)
     start, stop = (tf.gather(edge, cuts.example) for edge in edges)
     holds = (cuts.start <= start) & (start < stop) & (stop <= cuts.stop)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import tensorflow as tf
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 
-from tfseq.errors import VocabularyError
+from tfseq.errors import DataError, VocabularyError
+from tfseq.support.files import read_bytes
 from tfseq.tokenizers.markers import SPACER
 from tfseq.tokenizers.vocabulary import read_entries, require_file
 
@@ -20,11 +20,10 @@ _STANDARD_RULES = (*_NMT_RULES, "nfkc", "nfkc_cf", "identity")
 def read_model(path: str) -> Model:
     require_file(path)
     try:
-        with tf.io.gfile.GFile(path, "rb") as file:
-            content = file.read()
+        content = read_bytes(path)
         SentencePieceProcessor().LoadFromSerializedProto(content)
-    except tf.errors.OpError as error:
-        raise VocabularyError(f"Cannot read {path}: {error.message}. Check the path.") from None
+    except DataError as error:
+        raise VocabularyError(f"Cannot read {error}") from None
     except (RuntimeError, ValueError):
         raise VocabularyError(
             f"{path} is not a SentencePiece model. Name the binary .model file, not the .vocab "

@@ -99,7 +99,10 @@ class QuestionAnswering(Task):
 
     def _logits_and_loss(self, batch: Batch) -> tuple[Logits, tf.Tensor]:
         logits = self._logits(batch)
-        return logits, tf.stack(_loss(batch, logits, smoothing=0.0))
+        # A question with a misplaced answer weighs nothing, and must not dilute the mean either.
+        mask = tf.cast(batch["attention_mask"], tf.float32)
+        counted = tf.einsum("r...,r->r...", mask, tf.sign(batch["weight"]))
+        return logits, tf.stack(_loss(batch | {"attention_mask": counted}, logits, smoothing=0.0))
 
     def _answers(self, input_fn: InputFn) -> tuple[list[str], float]:
         """Each question's answer, and the mean loss of a window."""
