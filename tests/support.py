@@ -75,3 +75,18 @@ def same_batches(found, expected):
         return [{key: value.tolist() for key, value in batch.items()} for batch in batches]
 
     return plain(found) == plain(expected)
+
+
+# Given `tf`, `json`, `folder` and `texts`, prints what a SavedModel serves in each of two loaders.
+SERVE_IN_BOTH_LOADERS = """
+loaded = tf.saved_model.load(folder)
+served = loaded.signatures["serving_default"](tf.constant(texts))
+results = [{key: value.numpy() for key, value in served.items()}]
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], folder)
+    signature = graph.signature_def["serving_default"]
+    outputs = {key: value.name for key, value in signature.outputs.items()}
+    results.append(session.run(outputs, {signature.inputs["texts"].name: texts}))
+plain = [{key: value.tolist() for key, value in each.items()} for each in results]
+print(json.dumps(plain, default=bytes.decode), flush=True)
+"""

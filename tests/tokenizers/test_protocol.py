@@ -113,7 +113,7 @@ def test_batches_of_raw_text_equal_those_of_tokenized_files(settings, awkward_li
     assert translated == batches(config(settings, raw))
 
 
-_WITHOUT_TFSEQ = """
+_WITHOUT_TFSEQ = f"""
 import json, sys
 import tensorflow as tf, tensorflow_text
 
@@ -121,16 +121,7 @@ folder, dispatcher, texts = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
 worker = tf.data.experimental.service.WorkerServer(
     tf.data.experimental.service.WorkerConfig(dispatcher)
 )
-loaded = tf.saved_model.load(folder)
-served = loaded.signatures["serving_default"](tf.constant(texts))
-results = [{key: value.numpy() for key, value in served.items()}]
-with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    graph = tf.compat.v1.saved_model.load(session, ["serve"], folder)
-    signature = graph.signature_def["serving_default"]
-    outputs = {key: value.name for key, value in signature.outputs.items()}
-    results.append(session.run(outputs, {signature.inputs["texts"].name: texts}))
-plain = [{key: value.tolist() for key, value in each.items()} for each in results]
-print(json.dumps(plain, default=bytes.decode), flush=True)
+{support.SERVE_IN_BOTH_LOADERS}
 sys.stdin.read()
 """
 

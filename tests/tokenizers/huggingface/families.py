@@ -1,6 +1,7 @@
 """A tiny tokenizer in the style of each family of models, and the comparison with `tokenizers`."""
 
 import functools
+import itertools
 import json
 import random
 import re
@@ -226,16 +227,16 @@ class Pair:
         self.reference = tokenizers.Tokenizer.from_file(path or settings["model"])
         self.reference.no_truncation()
         self.reference.no_padding()
+        self.reference.encode_special_tokens = True
 
-    def expected(self, texts, finds_specials=False):
-        self.reference.encode_special_tokens = not finds_specials
+    def expected(self, texts):
         return [self.reference.encode(text, add_special_tokens=False) for text in texts]
 
     def differences(self, texts):
         """The texts whose ids, offsets or decoding differ, by which of those it is."""
         found = self.tokenizer.encode_with_offsets(texts)
         decoded = self.tokenizer.from_ids(found[0]).numpy()
-        rows = zip(*(each.to_list() for each in found), decoded, strict=True)
+        rows = zip(*map(as_lists, found), decoded, strict=True)
         wrong = {"ids": [], "offsets": [], "decoded": []}
         for text, row, expected in zip(texts, rows, self.expected(texts), strict=True):
             ids, starts, ends, decoded = row
@@ -245,7 +246,7 @@ class Pair:
                 wrong["offsets"].append(text)
             if decoded.decode() != self.reference.decode(ids, skip_special_tokens=False):
                 wrong["decoded"].append(text)
-        return {key: found[:5] for key, found in wrong.items() if found}
+        return {key: found for key, found in wrong.items() if found}
 
     def aligns(self, text):
         """The reference loses count after a character that Precompiled or BPE has dropped."""
@@ -256,6 +257,14 @@ class Pair:
             return True
         pieces = "".join(piece for piece, _ in splitter.pre_tokenize_str(text))
         return all(self.reference.token_to_id(each) is not None for each in set(pieces))
+
+
+def as_lists(rows):
+    """`to_list`, in a fraction of the time."""
+    values = rows.values.numpy().tolist()
+    return [
+        values[start:end] for start, end in itertools.pairwise(rows.row_splits.numpy().tolist())
+    ]
 
 
 def as_ragged(rows):

@@ -2,7 +2,9 @@
 
 import random
 
+import numpy as np
 import pytest
+import tokenizers
 
 from tests import support
 from tests.tokenizers.huggingface import families
@@ -73,3 +75,13 @@ def test_a_stretch_between_special_tokens_is_cut_as_within_the_whole_string(pair
         assert ids == expected.ids[inner], ascii(whole)
         spans = [(a + len(left), b + len(left)) for a, b in zip(starts, ends, strict=True)]
         assert spans == expected.offsets[inner] or not pair.aligns(text), ascii(whole)
+
+
+def test_unigram_breaks_ties_by_the_last_bit_as_the_reference_does(tmp_path):
+    """The pieces of a run can stand in any order, so only rounding tells the orders apart."""
+    rng, marks = np.random.default_rng(0), "-=*#.0_~"
+    pieces = ["<unk>", *(mark * n for mark in marks for n in (1, 2, 3, 5, 8))]
+    scores = rng.uniform(-14, -9, len(pieces)).astype(np.float32).tolist()
+    model = tokenizers.models.Unigram([*zip(pieces, scores, strict=True)], unk_id=0)
+    pair = families.Pair(families.saved(tokenizers.Tokenizer(model), tmp_path))
+    assert pair.differences([mark * n for mark in marks for n in range(80)]) == {}

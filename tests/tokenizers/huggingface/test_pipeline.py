@@ -59,22 +59,13 @@ def test_the_commands_keep_whitespace_and_give_a_line_for_each_line(tmp_path, mo
     assert run("detokenize", "pieces", "back") == ["ba ko", "ba  ko"]
 
 
-_WITHOUT_TFSEQ = """
+_WITHOUT_TFSEQ = f"""
 import json, sys
 sys.modules["tfseq"] = sys.modules["tokenizers"] = None
 import tensorflow as tf, tensorflow_text
 
 folder, texts = sys.argv[1], json.load(sys.stdin)
-loaded = tf.saved_model.load(folder)
-served = loaded.signatures["serving_default"](tf.constant(texts))
-results = [{key: value.numpy() for key, value in served.items()}]
-with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    graph = tf.compat.v1.saved_model.load(session, ["serve"], folder)
-    signature = graph.signature_def["serving_default"]
-    outputs = {key: value.name for key, value in signature.outputs.items()}
-    results.append(session.run(outputs, {signature.inputs["texts"].name: texts}))
-plain = [{key: value.tolist() for key, value in each.items()} for each in results]
-print(json.dumps(plain, default=bytes.decode))
+{support.SERVE_IN_BOTH_LOADERS}
 """
 
 

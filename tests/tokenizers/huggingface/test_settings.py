@@ -100,8 +100,9 @@ def test_a_models_folder_needs_neither_the_hub_nor_the_source(folder, hub, tmp_p
         model_dir.save_config(str(moved), kept)
 
 
-def test_the_hub_needs_no_config_and_its_failures_are_explained(hub, monkeypatch):
+def test_the_hub_needs_no_config_and_its_failures_are_explained(hub, monkeypatch, caplog):
     assert roles(load(hub, revision="v1")) == (0, 2, 1)
+    assert "neither in reach nor in the cache" in caplog.text
     with pytest.raises(tfseq.VocabularyError, match="tokenizer.json of hf://.*404: no such model"):
         load(hub, revision="v2")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)

@@ -71,7 +71,7 @@ class TokenFinder(tf.Module):
     def _find(self, text: Text) -> tuple[tf.Tensor, tf.Tensor]:
         """For each character, the number of its token, and whether that begins here."""
         found = search(text.by_piece(text.codes), self._regex)
-        match = tf.where(found.inside, numbered(found.begins) + 1, 0)
+        match = tf.where(found.inside, numbered(found.begins()) + 1, 0)
         matched = text._replace(pieces=match).keep(found.inside)
         numbers = tf.pad(
             self._numbers.lookup(as_strings(matched.by_piece(matched.codes))), [[1, 0]]

@@ -13,7 +13,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from tfseq.tokenizers.base import fingerprint
-from tfseq.tokenizers.characters import as_strings, code_points, following, look_up, previous
+from tfseq.tokenizers.characters import as_strings, code_points, following, previous
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.parts import Spec, Unsupported
 from tfseq.tokenizers.huggingface.pre_tokenizers import BYTE_CHARACTERS
@@ -50,8 +50,9 @@ class BytePairModel(tf.Module):
         self._is_complete, self._falls_back = is_complete, len(stand_ins) > 1
         self._has_unknown, self._fuses = stand_ins == [unknown], bool(spec.get("fuse_unk"))
         self._first_stand_in = len(characters)
-        self._letter_of = np.full(charsets.CODE_POINTS, -1, np.int32)
+        self._letter_of = np.full(charsets.CODE_POINTS + 1, -1, np.int32)
         self._letter_of[code_points("".join(characters))] = np.arange(len(characters))
+        self._letters = tf.constant(self._letter_of[: ord(max(characters, default="a")) + 2])
         alphabet = np.array([vocab[each] for each in (*characters, *stand_ins)], np.int64)
 
         self._tokens = np.full(max(vocab.values()) + 1, "", object)
@@ -129,14 +130,13 @@ class BytePairModel(tf.Module):
         seam.require(not self._is_complete)
         seam.require(all(self._letter_of[ord(space)] >= 0 for space in seam.spaces))
         if not self._falls_back:
-            seam.avoid(self._letter_of < 0)
+            seam.avoid(self._letter_of[:-1] < 0)
         pairs = self._tokens[self._merges[:, :2]].tolist()
         seam.avoid(charsets.of(left[-1] for left, right in pairs if right[0] in seam.spaces))
 
     def _spelled(self, text: Text) -> tuple[Text, tf.Tensor]:
         """The text with the alphabet's numbers for codes, and where each letter ends."""
-        ranges = charsets.as_ranges(self._letter_of)
-        letters = look_up(ranges, text.codes)
+        letters = tf.gather(self._letters, tf.minimum(text.codes, self._letters.shape[0] - 1))
         if self._falls_back:
             data, places = text.in_bytes()
             known = tf.gather(letters, places)

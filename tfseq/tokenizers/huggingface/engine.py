@@ -48,12 +48,16 @@ class Engine(tf.Module):
     def ids(self, lines: tf.Tensor, leads: tf.Tensor) -> tf.RaggedTensor:
         words, of_lines = self._cutter(lines, leads)
         found, splits, _ = self._tokenize_words(words)
-        return tf.gather(found.ids, regroup(_places(splits, of_lines), of_lines.row_splits))
+        of_words = tf.RaggedTensor.from_row_splits(found.ids, splits, validate=False)
+        return regroup(tf.gather(of_words, of_lines.values), of_lines.row_splits)
 
     def offsets(self, lines: tf.Tensor, leads: tf.Tensor) -> Offsets:
         words, of_lines = self._cutter(lines, leads)
         found, splits, lengths = self._tokenize_words(words)
-        places = _places(splits, of_lines)
+        # For each word of the lines, where its tokens are among those of the distinct words.
+        places = tf.ragged.range(
+            *(tf.gather(each, of_lines.values) for each in (splits, splits[1:]))
+        )
         reach = tf.cumsum(tf.gather(lengths, of_lines.values), exclusive=True)
         line_start = tf.gather(tf.gather(reach, of_lines.row_starts()), row_numbers(of_lines))
         shift = tf.gather(reach - line_start, row_numbers(places))
@@ -73,12 +77,7 @@ class Engine(tf.Module):
         text, lengths = as_text(words)
         found = _around(self._raw_finder, text, of_raw)
         counts = tf.math.unsorted_segment_sum(tf.ones_like(found.rows), found.rows, tf.size(words))
-        return found, tf.pad(tf.cumsum(counts), [[1, 0]]), lengths
-
-
-def _places(splits: tf.Tensor, of_lines: tf.RaggedTensor) -> tf.RaggedTensor:
-    """For each word of the lines, where its tokens are among those of the distinct words."""
-    return tf.ragged.range(*(tf.gather(each, of_lines.values) for each in (splits, splits[1:])))
+        return found, tf.pad(tf.cumsum(tf.cast(counts, tf.int64)), [[1, 0]]), lengths
 
 
 def _through(steps: Sequence[TextStep], text: Text) -> Text:

@@ -9,9 +9,14 @@ import tensorflow as tf
 
 from tfseq.errors import VocabularyError
 from tfseq.support.files import Unreadable, read_pieces
+from tfseq.support.log import logger
 
 HUB = "hf://"
 TOKENIZER, CONFIG = "tokenizer.json", "tokenizer_config.json"
+_NO_CONFIG = (
+    f"The {CONFIG} of %s is neither in reach nor in the cache. If it names other special tokens "
+    "than the post-processor does, set bos_token, eos_token and pad_token."
+)
 
 
 def locate(model: str, revision: str | None) -> dict[str, str]:
@@ -66,6 +71,9 @@ def _download(model: str, revision: str | None) -> dict[str, str]:
         # Its errors differ between versions, and share no base with those of its HTTP client.
         except Exception as error:
             if file == CONFIG and isinstance(error, EntryNotFoundError):
+                # The cache remembers a file that the hub says it lacks.
+                if huggingface_hub.try_to_load_from_cache(name, file, revision=revision) is None:
+                    logger.warning(_NO_CONFIG, model)
                 continue
             raise VocabularyError(
                 f"Cannot get {file} of {model}: {' '.join(str(error).split())} Check the name and "

@@ -23,14 +23,16 @@ _OPEN, _CLOSE = 0xFE, 0xFF
 
 
 class Matches(NamedTuple):
-    """For each character, whether it is in a match, and whether it is the first of one."""
+    """For each character, whether it is in a match, and whether one begins or ends before it."""
 
     inside: tf.Tensor
-    begins: tf.Tensor
+    edges: tf.Tensor
+
+    def begins(self) -> tf.Tensor:
+        return self.edges & self.inside
 
     def follows(self) -> tf.Tensor:
-        """Whether a match ends just before it."""
-        return previous(self.inside, False) & (self.begins | ~self.inside)
+        return self.edges & previous(self.inside, False)
 
 
 class Pattern:
@@ -77,8 +79,9 @@ class Pattern:
         atoms, terms = self._expression.atoms, self._expression.terms
         if terms in ([0, ""], [0, "+"]) and not atoms[0].before_space:
             inside = charsets.holds(atoms[0].characters, text.codes)
-            goes_on = previous(inside, False) & ~text.opens()
-            return Matches(inside, inside & ~goes_on if terms[1] else inside)
+            before = previous(inside, False)
+            goes_on = inside & before & ~text.opens() & bool(terms[1])
+            return Matches(inside, (inside | before) & ~goes_on)
         letters = look_up(self._letters, text.codes)
         spaces = np.repeat(np.append(False, charsets.named("whitespace")[self._examples]), 2)
         is_space = tf.gather(spaces, letters)
@@ -94,10 +97,11 @@ class Pattern:
 
 
 def search(rows: tf.RaggedTensor, regex: str) -> Matches:
-    """RE2's matches in rows of code points. Marking them takes a fifth of `regex_split`'s time."""
+    """RE2's matches in rows of code points, read from marks that it writes around them."""
     marked = tf.strings.regex_replace(as_strings(rows), regex, b"%c\\0%c" % (_OPEN, _CLOSE))
     data = tf.io.decode_raw(tf.strings.reduce_join(marked), tf.uint8)
     opens, closes = data == _OPEN, data == _CLOSE
     characters = places_of((data < 0x80) | ((data >= 0xC0) & (data < _OPEN)))
     depth = tf.cumsum(tf.cast(opens, tf.int32) - tf.cast(closes, tf.int32))
-    return Matches(tf.gather(depth, characters) > 0, tf.gather(previous(opens, False), characters))
+    flags = depth > 0, previous(data >= _OPEN, False)
+    return Matches(*(tf.gather(each, characters) for each in flags))

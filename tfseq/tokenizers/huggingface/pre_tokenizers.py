@@ -48,10 +48,10 @@ class PatternSplit:
         if self._behavior == "Contiguous":
             return text.cut(found.inside != previous(found.inside, False))
         if self._behavior == "MergedWithNext":
-            return text.cut(found.begins)
+            return text.cut(found.begins())
         if self._behavior == "MergedWithPrevious":
             return text.cut(found.follows())
-        text = text.cut(found.begins | found.follows())
+        text = text.cut(found.edges)
         return text.keep(found.inside == self._invert) if self._behavior == "Removed" else text
 
     def narrow(self, seam: Seam) -> None:

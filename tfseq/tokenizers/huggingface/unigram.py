@@ -30,7 +30,7 @@ class UnigramModel(tf.Module):
         if spec.get("byte_fallback") or spec.get("unk_id") is None:
             raise Unsupported("Unigram with byte_fallback, or without an unk_id")
         self._unk_id, self._size = spec["unk_id"], len(spec["vocab"])
-        scores = [score for _, score in spec["vocab"]]
+        scores = [_as_read(score) for _, score in spec["vocab"]]
         self._scores = tf.constant([*scores, -np.inf, min(scores) - _UNKNOWN_PENALTY], tf.float64)
         ids = {piece: id_ for id_, (piece, _) in enumerate(spec["vocab"])}
         ids = {piece: id_ for piece, id_ in ids.items() if piece and piece not in hidden}
@@ -143,6 +143,14 @@ class UnigramModel(tf.Module):
             parallel_iterations=1,
         )
         return tf.gather(columns.concat(), tf.math.invert_permutation(places))
+
+
+def _as_read(score: float) -> float:
+    """As the reference's JSON parser reads it, which rounds twice. The last bit decides ties."""
+    number, _, exponent = repr(float(score)).partition("e")
+    whole, _, fraction = number.partition(".")
+    digits, shift = float(whole + fraction), int(exponent or 0) - len(fraction)
+    return digits * 10**shift if shift >= 0 else digits / 10**-shift
 
 
 def _path_ends(widths: tf.Tensor, opens: tf.Tensor, closes: tf.Tensor) -> tf.Tensor:
