@@ -26,7 +26,7 @@ def test_the_oldest_versions_are_the_declared_floors():
     settings = configparser.ConfigParser()
     settings.read(ROOT / "setup.cfg")
     required = settings["options"]["install_requires"].strip().splitlines()
-    floors = dict(re.match(r"([\w-]+)>=([\d.]+)", each).groups() for each in required)
+    floors = dict(re.match(r"([\w.-]+)>=([\d.]+)", each).groups() for each in required)
     pins = dict(re.findall(r"(.+)==(.+)", (ROOT / "requirements-oldest.txt").read_text()))
     assert "protobuf" in floors
     assert [name for name in floors if pins[name] not in (floors[name], f"{floors[name]}.0")] == []

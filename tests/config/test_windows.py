@@ -36,7 +36,7 @@ def test_one_token_of_progress_is_room_enough():
         (qa({"title": TEXT}), "third text"),
         (qa({"offsets": {"type": "number"}}), "already use this name"),
         (qa({"tag": {"type": "ids", "rank": 1, "max_per_token": 2}}), "rank: 2"),
-        (qa(data={"train": {"path": "a.tsv"}}), "SQuAD JSON or JSON Lines"),
+        (qa(data={"train": {"path": "a.tsv"}}), "reads JSON, JSON Lines"),
         ({"features": {"a": TEXT, "b": TEXT}, "windows": {}}, "a lone text feature"),
         ({"features": {"a": TEXT}, "windows": {"length": 128}}, "could not advance"),
         ({"features": {"a": {"type": "ids", "max_per_token": 2}}}, "only with `task: qa`"),

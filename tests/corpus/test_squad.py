@@ -112,7 +112,7 @@ def test_a_fault_names_its_question_and_can_be_skipped(tmp_path, change, message
     ("content", "message"),
     [
         (json.dumps(SQUAD, indent=1)[:200], r"json:\d\d?: not valid JSON"),
-        (json.dumps(SQUAD).encode("utf-16"), "json:1: .* not valid UTF-8"),
+        (json.dumps(SQUAD).encode("utf-16"), "json: the file is UTF-16"),
         ("[" * 10**5, "not valid JSON"),
         ({"q1": "Köln"}, "found no 'question' among 'q1'"),
         ({"data": ["Wo?"]}, "where a question belongs"),

@@ -17,7 +17,7 @@ _ABSENT = object()
 
 
 def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
-    keys = {name: str((source.corpus.columns or {}).get(name, name)) for name in source.features}
+    keys = {name: source.key_of(name) for name in source.features}
     held = _held_features(source, records_of, keys)
     chunks = (
         chunk
@@ -91,7 +91,10 @@ def _look_up(value: Any, key: str) -> Any:
 
 def _missing(record: Any, name: str, key: str) -> Malformed:
     if not isinstance(record, dict):
-        return Malformed(f"found {reprlib.repr(record)}. Write one JSON object on each line.")
+        return Malformed(
+            f"found {reprlib.repr(record)}. Write one JSON object on each line or, with `format: "
+            "json`, an array of them."
+        )
     found = ", ".join(itertools.islice(_leaves(record, depth=4), 50)) or "none"
     return Malformed(
         f"the record has no key {key!r}. Its keys are: {found}. Add it, or name the right one "

@@ -1,14 +1,17 @@
 """Chooses a corpus's reader, checks the values that it finds, and applies `on_error`."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from tfseq.corpus import values
+from tfseq.corpus.formats.json_array import JSON_ARRAY, is_nested
+from tfseq.corpus.formats.squad import SQUAD
 from tfseq.corpus.keyed import read_keyed
 from tfseq.corpus.notices import Notices, log_notices
-from tfseq.corpus.questions.reader import read_questions
+from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Source
@@ -39,16 +42,29 @@ def read_records(source: Source) -> Reading:
 
 def read_raw(source: Source) -> Reading:
     corpus = cast(Corpus, source.corpus)
-    kind, options = corpus.kind, corpus.options
+    kind = SQUAD if _means_squad(source) else corpus.kind
     if kind.table:
-        return kind.table(source, options)
+        return kind.table(source, corpus.options)
+    options = corpus.options.model_dump(exclude_none=True)
+    if kind.is_binary:
+        options["wanted"] = dict.fromkeys(QUESTION_KEYS if source.is_qa else (), 0) | {
+            source.key_of(name): feature.depth for name, feature in source.features.items()
+        }
 
     def records_of(path: str) -> Iterable[tuple[int, Any]]:
         assert kind.records, "a format has a table or records"
-        return kind.records(source.file(path), **options.model_dump(exclude_none=True))
+        return kind.records(source.file(path), **options)
 
     read = read_questions if source.is_qa or kind.holds_questions else read_keyed
     return read(source, records_of)
+
+
+def _means_squad(source: Source) -> bool:
+    """Whether .json, without a `format`, stands for SQuAD's nested layout."""
+    corpus = cast(Corpus, source.corpus)
+    if corpus.format or corpus.kind is not JSON_ARRAY:
+        return False
+    return source.is_qa or any(is_nested(source.file(path)) for path in source.paths)
 
 
 def _checked(
@@ -60,6 +76,7 @@ def _checked(
             converters[name] = values.converter(name, source.features[name])
         elif kind == "text":
             converters[name] = functools.partial(values.text, rank=rank)
+    before: collections.Counter[int] = collections.Counter()
     for chunk in chunks:
         for name, convert in converters.items():
             # Line files' texts are checked already, and too many to visit one by one.
@@ -71,7 +88,8 @@ def _checked(
         if chunk.faults and source.corpus.on_error == "stop":
             # A doubt about the file may be what explains the fault.
             log_notices(notices)
-            raise _first_fault(source, chunk)
+            raise _first_fault(source, chunk, before[chunk.shard])
+        before[chunk.shard] += len(chunk.lines)
         for row in chunk.faults:
             for name, kind, rank in columns:
                 chunk.values[name][row] = [] if rank else b"" if kind == "text" else 0
@@ -113,9 +131,11 @@ def _count_tags(chunk: Chunk, name: str, of: str) -> None:
             chunk.faults[row] = Malformed(cause, name)
 
 
-def _first_fault(source: Source, chunk: Chunk) -> DataError:
+def _first_fault(source: Source, chunk: Chunk, before: int) -> DataError:
     row = min(chunk.faults)
     fault = chunk.faults[row]
     path = source.shards[chunk.shard].get(fault.column or "", source.paths[chunk.shard])
     skip = " To drop and count such examples, set `on_error: skip`." if source.is_training else ""
-    return DataError(f"{path}:{chunk.lines[row]}: {fault}{skip}")
+    # A line tells little if a whole array stands on it.
+    which = f" It is record {before + row + 1:,}." * (chunk.lines[row] < before + row + 1)
+    return DataError(f"{path}:{chunk.lines[row]}: {fault}{which}{skip}")

@@ -1,7 +1,8 @@
 """What a reader hands to the store."""
 
+import decimal
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from tfseq.corpus.notices import Notices
@@ -72,3 +73,16 @@ def chunked(
             return
         columns = map(list, zip(*rows, strict=True))
         yield Chunk(shard, lines, dict(zip(names, columns, strict=True)), faults)
+
+
+def plain_value(value: Any) -> Any:
+    """As JSON would give it. Bad bytes become lone surrogates, which a text refuses later."""
+    if isinstance(value, Mapping):
+        return {str(key): plain_value(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_value(each) for each in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, decimal.Decimal):
+        return float(value)
+    return plain_value(value.tolist()) if hasattr(value, "tolist") else value

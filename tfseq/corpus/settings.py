@@ -16,6 +16,7 @@ from tfseq.support.settings import BadSetting
 
 _FORMAT_OF_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
 _ARCHIVES = (".tar", ".tgz", ".tbz2", ".txz", ".zip", ".7z", ".rar")
+_TEXT_KEYS = ("encoding", "max_line_bytes")
 _OPTIONS: dict[str, Any] = {
     key: (field.annotation, field)
     for kind in FORMATS.values()
@@ -25,8 +26,9 @@ _AllKeys: Any = pydantic.create_model("_AllKeys", __base__=CommonKeys, **_OPTION
 
 
 def suffix_of(path: str) -> str:
-    """The one that tells the format: .csv for a.CSV.gz."""
-    return os.path.splitext(path.lower().removesuffix(compression_suffix(path)))[1]
+    """The one that tells the format: .csv for a.CSV.gz, and for a.csv-00001-of-00004."""
+    suffix = os.path.splitext(path.lower().removesuffix(compression_suffix(path)))[1]
+    return suffix.partition("-")[0]
 
 
 def _parse_format(given: Any, info: pydantic.ValidationInfo) -> str | FormatPlugin:
@@ -49,19 +51,23 @@ _NamedFormat = Annotated[
 
 
 class Corpus(_AllKeys):
-    """Line-aligned `files`, or tables at `path`. Each takes a path, a glob or a list of them."""
+    """Line-aligned `files` or tables at `path`, by path, glob or list; or `records` in memory."""
 
     format: _NamedFormat | None = None
 
     @pydantic.model_validator(mode="after")
     def _keys_suit_the_format(self) -> Self:
-        if (self.files is None) == (self.path is None):
-            raise ValueError("give either `files` (one per feature) or `path` (a table).")
+        if [self.files, self.path, self.records].count(None) != 2:
+            raise ValueError(
+                "give either `files` (one per feature), `path` (a table) or `records`."
+            )
         kind, name = self.kind, self.table_format
         allowed = {*kind.common_keys, *kind.options.model_fields, *(["format"] if name else [])}
-        for key in ("format", "columns", "side_file", *_OPTIONS):
-            if getattr(self, key) is not None and key not in allowed:
-                what = f"format {name}" if name else "line-aligned `files`"
+        allowed |= set() if kind.is_binary or self.records else {*_TEXT_KEYS}
+        for key in ("format", "columns", "side_file", *_TEXT_KEYS, *_OPTIONS):
+            if getattr(self, key) != Corpus.model_fields[key].default and key not in allowed:
+                what = "`records`" if self.records else "line-aligned `files`"
+                what = f"format {name}" if name else what
                 raise BadSetting([key], f"{key} does not apply to {what}. Remove it.")
         self.options.check(self)
         return self
@@ -72,7 +78,7 @@ class Corpus(_AllKeys):
 
     @property
     def table_format(self) -> str | None:
-        """The format as given or as the suffixes tell it. None for line-aligned `files`."""
+        """The format as given or as the suffixes tell it. None without a `path`."""
         if self.path is None:
             return None
         if self.format:
@@ -89,6 +95,8 @@ class Corpus(_AllKeys):
 
     @property
     def kind(self) -> FormatKind:
+        if self.records:
+            return FormatKind(self.records.read)
         if (name := self.table_format) is None:
             return ALIGNED
         return FormatKind(self.plugin.records) if self.plugin else FORMATS[name]

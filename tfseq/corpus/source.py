@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
+from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
 from tfseq.corpus.records import Column, Malformed, ValueKind
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError
@@ -35,11 +36,19 @@ def known_encoding(encoding: str) -> str:
     return encoding
 
 
+_Records = Annotated[
+    Any,
+    pydantic.PlainValidator(MemoryRecords.parse),
+    pydantic.PlainSerializer(MemoryRecords.summary, when_used="json-unless-none"),
+]
+
+
 class CommonKeys(Section):
     """The settings of a corpus that no one format owns."""
 
     files: dict[str, Paths] | None = pydantic.Field(None, min_length=1)
     path: Paths | None = None
+    records: _Records | None = None
     columns: dict[str, Natural | str] | None = pydantic.Field(None, min_length=1)
     encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     max_line_bytes: Count = 2**20
@@ -108,9 +117,16 @@ class Source:
     @functools.cached_property
     def shards(self) -> list[dict[str, str]]:
         """For each shard, the file of each feature."""
+        if self.corpus.records:
+            self.corpus.records.lines()  # They must be at hand, whatever the cache holds.
+            return [dict.fromkeys(self.features, RECORDS_NAME)]
         if self.corpus.files:
             return _paired({name: files.expand(self.corpus.files[name]) for name in self.features})
         return [dict.fromkeys(self.features, path) for path in files.expand(self.corpus.path or ())]
+
+    def key_of(self, feature: str) -> str:
+        """Where a record has this feature."""
+        return str((self.corpus.columns or {}).get(feature, feature))
 
     def file(self, path: str) -> CorpusFile:
         return CorpusFile(path, self.corpus.encoding, self.corpus.max_line_bytes)

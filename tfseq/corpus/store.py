@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import reprlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -146,14 +146,20 @@ def _decoded(value: Any) -> Any:
 
 def open_store(source: Source, cache_dir: str | None) -> Store:
     """Builds a corpus's store, or reuses the one that was built from the same files."""
-    cache, corpus = cache_folder(cache_dir), cast(Corpus, source.corpus)
-    paths = [path for shard in source.shards for path in shard.values()]
-    stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
-    state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
-    entry = Entry(cache, _reading_options(source), state, stamps)
-    store = Store(entry, entry.load_or_build(functools.partial(_build, source, stamps)))
+    entry = entry_for(source, cache_dir)
+    store = Store(entry, entry.load_or_build(functools.partial(_build, source, entry.stamps)))
     log_notices(store.notices)
     return store
+
+
+def entry_for(source: Source, cache_dir: str | None) -> Entry:
+    """The place in the cache for what is read from this corpus as it is now."""
+    corpus = cast(Corpus, source.corpus)
+    paths = [path for shard in source.shards for path in shard.values() if not corpus.records]
+    stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
+    state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
+    state += [corpus.records.digest] if corpus.records else []
+    return Entry(cache_folder(cache_dir), _reading_options(source), state, stamps)
 
 
 def _reading_options(source: Source) -> list[Any]:
@@ -164,11 +170,13 @@ def _reading_options(source: Source) -> list[Any]:
         for name, each in source.features.items()
     ]
     corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))
+    # Records of one count replace each other's stores, as the versions of a file do.
+    corpus["records"] = source.corpus.records and source.corpus.records.count
     # Questions without answers are refused in training alone.
     return [corpus, features, source.required, source.is_qa, source.is_qa and source.is_training]
 
 
-def _build(source: Source, stamps: dict[str, files.Stamp], path: str) -> Manifest:
+def _build(source: Source, stamps: Mapping[str, files.Stamp], path: str) -> Manifest:
     files.wait_until_settled(stamps.values())
     columns, chunks, notices = read_records(source)
     description = f"Storing {os.path.basename(source.paths[0])}"

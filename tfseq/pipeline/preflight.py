@@ -54,6 +54,7 @@ def _require_kept(split: OpenSplit, number: int, pool_size: int) -> None:
     """Raises unless training keeps an example of this corpus. It stops at the first."""
     corpus, first, total = split.settings.corpora[number], sum(split.sizes[:number]), None
     name = " and ".join(corpus.path or [each[0] for each in (corpus.files or {}).values()])
+    name = name or "`records`"
 
     def measure(examples: Examples, _: tf.Tensor) -> dict:
         examples = examples | {"index": examples["index"] + first}

@@ -54,9 +54,19 @@ def _inside(value: Any) -> Iterator[Any] | None:
     if isinstance(value, yaml.MappingNode):
         return (node for pair in value.value for node in pair)
     if isinstance(value, Mapping):
-        return (each for pair in value.items() for each in pair)
+        return (each for pair in value.items() if not _is_data(*pair) for each in pair)
     items = value.value if isinstance(value, yaml.SequenceNode) else value
     return iter(items) if isinstance(items, list | tuple | set | frozenset) else None
+
+
+def _is_data(key: Any, value: Any) -> bool:
+    """A corpus's `records` may be as many as memory holds."""
+    is_records = isinstance(key, str) and key.rpartition(".")[2] == "records"
+    return (
+        is_records
+        and isinstance(value, list | tuple)
+        and all(isinstance(each, Mapping) for each in value[:1])
+    )
 
 
 class _LimitedLoader(yaml.SafeLoader):

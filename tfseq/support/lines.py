@@ -42,7 +42,7 @@ def read_lines(
 def scan_lines(source: Any, encoding: str, limit: int) -> Iterator[Lines]:
     """Reports a line's faults and goes on. A fault of the whole file raises DataError."""
     number = 1
-    pieces = read_pieces(os.fspath(source) if isinstance(source, os.PathLike) else source)
+    pieces = checked_pieces(source, encoding)
     try:
         for run in _whole_lines(_as_utf8(pieces, encoding), limit):
             run = run.removeprefix(codecs.BOM_UTF8) if number == 1 else run
@@ -53,18 +53,29 @@ def scan_lines(source: Any, encoding: str, limit: int) -> Iterator[Lines]:
         raise DataError(f"{_name(source)}:{number}: {error}") from None
 
 
+def checked_pieces(source: Any, encoding: str) -> Iterator[bytes]:
+    """The bytes of a file that does not look like anything but text in this encoding."""
+    pieces = read_pieces(os.fspath(source) if isinstance(source, os.PathLike) else source)
+    for count, piece in enumerate(pieces):
+        if count == 0:
+            _check_start(piece, _codec(encoding))
+        yield piece
+
+
+def _codec(encoding: str) -> str:
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
 def _name(source: Any) -> str:
     is_path = isinstance(source, str | os.PathLike)
     return str(source if is_path else getattr(source, "name", "<input>"))
 
 
 def _as_utf8(pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    codec = codecs.lookup(encoding).name.removesuffix("-sig")
+    codec = _codec(encoding)
     decoder = codecs.getincrementaldecoder(codec)("tfseq.mark")
     try:
-        for count, piece in enumerate(pieces):
-            if count == 0:
-                _check_start(piece, codec)
+        for piece in pieces:
             yield piece if codec == "utf-8" else _marked_utf8(decoder.decode(piece))
         yield _marked_utf8(decoder.decode(b"", final=True))
     except UnicodeError as error:

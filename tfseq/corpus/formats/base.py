@@ -9,6 +9,8 @@ from tfseq.corpus.source import CommonKeys, CorpusFile, Source
 from tfseq.support.settings import Section
 
 Record: TypeAlias = Mapping[str, Any] | Malformed
+# The keys that will be read, each with how deeply its value is nested. None for all.
+Wanted: TypeAlias = Mapping[str, int] | None
 
 
 class Format(Protocol):
@@ -41,3 +43,5 @@ class FormatKind:
     common_keys: tuple[str, ...] = ("columns", "side_file")
     # Whether a record is a question whatever the task, and may be nested in its paragraph.
     holds_questions: bool = False
+    # Such a format has no `encoding` or lines, and its `records` also take what is `Wanted`.
+    is_binary: bool = False

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfseq.corpus.records import Malformed
+from tfseq.corpus.records import Malformed, plain_value
 from tfseq.corpus.source import CorpusFile
 from tfseq.support.plugins import Plugin
 
@@ -27,14 +27,3 @@ class FormatPlugin(Plugin):
     def _yielded(self, file: CorpusFile) -> Iterator[Any]:
         with self.blamed(f"failed on {file}"):
             yield from self.make()(file)
-
-
-def plain_value(value: Any) -> Any:
-    """As JSON would give it. Bad bytes become lone surrogates, which a text refuses later."""
-    if isinstance(value, Mapping):
-        return {str(key): plain_value(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_value(each) for each in value]
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    return plain_value(value.tolist()) if hasattr(value, "tolist") else value

@@ -36,4 +36,4 @@ def _lines_of_ids(text: str) -> dict[str, collections.deque[int]]:
     return lines
 
 
-SQUAD = FormatKind(_records, suffixes=(".json",), common_keys=("side_file",), holds_questions=True)
+SQUAD = FormatKind(_records, common_keys=("side_file",), holds_questions=True)

@@ -23,6 +23,8 @@ Layers = list[dict[str, Any]]
 MISPLACED = -1
 
 _NESTING = ("data", "paragraphs", "qas")
+# What is read of a record beside its features.
+QUESTION_KEYS = ("id", "question", "answers", "is_impossible")
 _QA_COLUMNS = [
     Column("id", "text"),
     Column("answers", "text", 1),
@@ -75,10 +77,15 @@ def unnest(value: Any, outer: Layers) -> Iterator[Layers | Malformed]:
             yield Malformed(
                 f"found {reprlib.repr(each)} where a question belongs. Make it an object."
             )
-        elif "question" not in each and (key := next(filter(each.__contains__, _NESTING), None)):
+        elif key := nesting_key(each):
             yield from unnest(each[key], [each, *outer])
         else:
             yield [each, *outer]
+
+
+def nesting_key(record: dict[str, Any]) -> str | None:
+    """The key under which SQuAD's layout has the questions of this record."""
+    return None if "question" in record else next(filter(record.__contains__, _NESTING), None)
 
 
 def id_of(layers: Layers, number: int) -> str:
@@ -91,7 +98,7 @@ class _QuestionReader:
 
     def __init__(self, source: Source, first: Layers | Malformed) -> None:
         corpus, self._source = source.corpus, source
-        self._keys = {name: str((corpus.columns or {}).get(name, name)) for name in source.features}
+        self._keys = {name: source.key_of(name) for name in source.features}
         extras = [key for name, key in self._keys.items() if name not in SIDES]
         extras += [key.partition(".")[0] for key in extras if "." in key]
         self._side_file = (

@@ -56,5 +56,5 @@ def check_corpus(corpus: Corpus) -> None:
     if not corpus.kind.records:
         raise BadSetting(
             ["path" if corpus.path else "files"],
-            "`task: qa` reads SQuAD JSON or JSON Lines. Give a `path` to such a file.",
+            "`task: qa` reads JSON, JSON Lines, Parquet or TFRecord. Give a `path` to such a file.",
         )

@@ -1,0 +1,73 @@
+"""Reads TFRecord files of tf.train.Example."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from tfseq.corpus.formats.base import FormatKind, Wanted
+from tfseq.corpus.records import Malformed, plain_value
+from tfseq.corpus.source import CorpusFile
+from tfseq.errors import DataError
+from tfseq.support.compression import Unreadable, compression_suffix
+from tfseq.support.files import read_pieces
+
+_RECORDS_AT_ONCE = 256
+
+
+def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
+    number = 0
+    try:
+        for number, record in enumerate(_serialized(file.path), 1):
+            yield number, _parsed(record, wanted)
+    except Unreadable as error:
+        raise DataError(f"{file}: {error}") from None
+    except tf.errors.OpError:
+        raise DataError(
+            f"{file}: not valid TFRecord{f' after record {number:,}' * bool(number)}. Copy it "
+            "again or, if it was written with GZIP, end its name in .gz."
+        ) from None
+
+
+def _serialized(path: str) -> Iterator[bytes]:
+    suffix, pieces = compression_suffix(path), read_pieces(path)
+    if suffix not in ("", ".gz"):
+        raise Unreadable("TFRecord can be compressed only as .gz. Decompress the file.")
+    next(pieces, None)  # This finds a pointer, or a file that cannot be read.
+    with tf.init_scope(), tf.device("CPU"):
+        records = tf.data.TFRecordDataset(path, "GZIP" if suffix else "")
+        batches = iter(records.batch(_RECORDS_AT_ONCE))
+    while True:
+        with tf.init_scope():
+            batch = next(batches, None)
+        if batch is None:
+            break
+        yield from batch.numpy()
+    # TensorFlow takes a gzip that is cut between two records for a whole one.
+    for _ in pieces if suffix else ():
+        pass
+
+
+def _parsed(serialized: bytes, wanted: Wanted) -> dict[str, Any] | Malformed:
+    try:
+        features = tf.train.Example.FromString(serialized).features.feature
+    except DecodeError:
+        return Malformed("the record is no tf.train.Example. Write it as one.")
+    # Those that are not read keep their names, for the message about a key that is missing.
+    record: dict[str, Any] = dict.fromkeys(sorted(features))
+    for key in list(record):
+        outer, slash, inner = key.partition("/")
+        if wanted is None or key in wanted or outer in wanted:
+            kind = features[key].WhichOneof("kind")
+            values = list(getattr(features[key], kind).value) if kind else []
+            values = plain_value(values) if kind == "bytes_list" else values
+            # An Example holds only lists, so the feature tells whether a lone value is one.
+            record[key] = values[0] if len(values) == 1 and not (wanted or {}).get(key) else values
+            # TensorFlow Datasets writes {"answers": {"text": ...}} as answers/text.
+            if slash and outer in (wanted or ()) and outer not in features:
+                record.setdefault(outer, {})[inner] = values
+    return record
+
+
+TFRECORD = FormatKind(_records, suffixes=(".tfrecord", ".tfrecords", ".tfrec"), is_binary=True)
