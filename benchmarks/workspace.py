@@ -1,11 +1,13 @@
 """The folder in which the comparison works: environments, vocabularies and large corpora."""
 
 import collections
+import io
 import json
 import os
 import pathlib
 import subprocess
 import sys
+import tarfile
 import time
 
 import numpy as np
@@ -40,10 +42,16 @@ class Workspace:
         paths = {"source": source, "target": target, "folder": str(self.folder)}
         return {**paths, "tokenizer": tokenizer, "epochs": 1, "launched": time.time(), **fields}
 
-    def measure(self, contestant, **fields):
-        """Runs a contestant in a new process, and returns its figures."""
+    def measure(self, contestant, release=None, **fields):
+        """Runs a contestant in a new process, and returns its figures.
+
+        With `release`, a commit of this repository, it imports that tfseq.
+        """
+        environment = os.environ | ({"PYTHONPATH": self._unpacked(release)} if release else {})
         command = [self._python(contestant), CONTESTANTS / f"run_{contestant}.py"]
-        done = subprocess.run([*command, json.dumps(self.job(**fields))], capture_output=True)
+        done = subprocess.run(
+            [*command, json.dumps(self.job(**fields))], capture_output=True, env=environment
+        )
         if done.returncode:
             sys.exit(f"{contestant} failed:\n{done.stderr.decode()}")
         return json.loads(done.stdout)
@@ -61,6 +69,24 @@ class Workspace:
                 )
                 _write(path, (part for part in parts for _ in range(times)))
         return paths, ends * times
+
+    def written(self, name, sides):
+        """The files of a corpus with these source and target lines."""
+        paths = [self.folder / f"{name}.{side}" for side in ("source", "target")]
+        for path, lines in zip(paths, sides, strict=True):
+            if not path.exists():
+                _write(path, [_joined(lines)])
+        return paths
+
+    def _unpacked(self, commit):
+        folder = self.folder / f"tfseq-{commit}"
+        if not folder.exists():
+            archive = subprocess.check_output(
+                ["git", "archive", commit, "tfseq"], cwd=CONTESTANTS.parents[1]
+            )
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                files.extractall(folder, filter="data")
+        return str(folder)
 
     def _python(self, contestant):
         if contestant not in PEERS:

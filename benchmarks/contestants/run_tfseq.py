@@ -1,4 +1,4 @@
-"""tfseq. Its options are `method`, and `workers` or `resume`."""
+"""tfseq. Its options are `method`, `workers`, `resume`, `transform`, `train` and `batching`."""
 
 import measure
 import numpy as np
@@ -14,15 +14,29 @@ def tokenizer_of(job):
     return {"type": "sentencepiece", "model": job.file("model")}
 
 
+def forget_full_stop(examples, random):
+    """A simple transform: it draws, changes a text, and filters."""
+    source = examples["source"]
+    chosen = random.uniform(source) < 0.1
+    source = tf.where(chosen, tf.strings.regex_replace(source, r"\.$", ""), source)
+    return {"source": source, "keep": tf.strings.length(source) < 5000}
+
+
 def config_of(job):
     feature = {"tokenizer": tokenizer_of(job), "max_length": measure.MAX_LENGTH}
+    train = {"files": {"source": job.source, "target": job.target}}
+    if job.options.get("transform"):
+        train["transforms"] = [forget_full_stop]
+    if "train" in job.options:
+        train, feature["overflow"] = job.options["train"], "truncate"
     return {
         "cache_dir": f"{job.folder}/store",
         "features": {"source": feature, "target": {**feature, "eos": True}},
-        "data": {"train": {"files": {"source": job.source, "target": job.target}}},
+        "data": {"train": train},
         "batching": {
             "method": job.options.get("method", "buckets"),
             "max_tokens": measure.MAX_TOKENS * job.options.get("workers", 1),
+            **job.options.get("batching", {}),
         },
     }
 

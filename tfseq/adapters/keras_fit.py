@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfseq.adapters.keys import Batch, require_keys
 from tfseq.errors import ConfigError
-from tfseq.rows.keys import BOOKKEEPING, OF_WINDOWS, UPDATE_EXAMPLES, keys_of
+from tfseq.rows.keys import BOOKKEEPING, OF_WINDOWS, UPDATE_EXAMPLES, is_corpus_number, keys_of
 
 
 def for_keras(
@@ -40,7 +40,9 @@ def for_keras(
     offered = [
         key
         for key in [*spec, *([f"{target}_inputs"] if is_sequence else [])]
-        if key not in (*outputs, *BOOKKEEPING) and not key.endswith("_update_tokens")
+        if key not in (*outputs, *BOOKKEEPING)
+        and not key.endswith("_update_tokens")
+        and not is_corpus_number(key, spec.get(key))
     ]
     if UPDATE_EXAMPLES in offered and not spec[UPDATE_EXAMPLES].shape.rank:
         offered.remove(UPDATE_EXAMPLES)
@@ -65,6 +67,7 @@ def _default_target(spec: Mapping[str, Any]) -> str | list[str]:
     others = [key for key in spec if key not in (*BOOKKEEPING, *OF_WINDOWS, *derived)]
     # A field with a value for each token, such as a transform adds, is no label.
     others = [key for key in others if spec[key].shape == spec["weight"].shape]
+    others = [key for key in others if not is_corpus_number(key, spec[key])]
     if "target" in sequences or "target" in spec:
         return "target"
     if "label" in spec:

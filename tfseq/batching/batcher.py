@@ -5,6 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfseq.batching.budget import Budget
+from tfseq.batching.copies import identities
 from tfseq.batching.devices import DeviceBatches, Worker, split_updates
 from tfseq.batching.fitting import shape_lengths
 from tfseq.batching.packing import Packer
@@ -16,7 +17,7 @@ from tfseq.errors import ConfigError
 from tfseq.rows import keys
 from tfseq.rows.base import Rows, RowShapes
 from tfseq.support.ragged import Field, row_numbers, sorted_by
-from tfseq.support.randomness import permutation
+from tfseq.support.randomness import permutation, random_numbers
 
 
 class Schedule(NamedTuple):
@@ -34,7 +35,13 @@ class Batcher:
     """Batches rows of the given shapes. `sample` is what buckets and fixed shapes are fitted to."""
 
     def __init__(
-        self, batching: Batching, shapes: RowShapes, training: bool, seed: int, sample: Rows | None
+        self,
+        batching: Batching,
+        shapes: RowShapes,
+        training: bool,
+        seed: int,
+        sample: Rows | None,
+        most_copies: int = 1,
     ) -> None:
         self._batching, self._seed = batching, seed if training else 0
         self._paddings, largest = shapes.paddings, shapes.largest_size
@@ -47,13 +54,18 @@ class Batcher:
         elif batching.fixed_shapes and largest:
             sizes = None if sample is None else sample.sizes.numpy()
             self._shapes = FixedShapes(shape_lengths(sizes, largest, batching.fixed_shapes))
-        self._planner = Planner(batching, training, largest, sample, self._shapes)
+        self._planner = Planner(batching, training, largest, sample, self._shapes, most_copies)
+        self._has_copies = most_copies > 1
 
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
         key = (self._seed, epoch, pool)
         if self._packer:
-            rows = self._packer(rows, permutation(key, tf.size(rows.sizes)))
+            order = permutation(key, tf.size(rows.sizes))
+            if self._has_copies:
+                # Side by side, copies are dealt to neighbouring rows, which the plan keeps apart.
+                order = tf.argsort(random_numbers(key, identities(rows)), stable=True)
+            rows = self._packer(rows, order)
         elif self._shapes:
             rows = rows._replace(sizes=self._shapes.round_up(rows.sizes))
         return rows, self._planner(rows, key)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from tfseq.batching import copies
 from tfseq.batching.buckets import Buckets
 from tfseq.batching.budget import Budget, fill_batches
 from tfseq.batching.fitting import bucket_lengths
@@ -25,7 +26,10 @@ def sort_keys(rows: Rows, sort_by: str | None) -> tf.Tensor:
 
 
 class Planner:
-    """Plans pools by the config's method. Outside training, nothing is shuffled."""
+    """Plans pools by the config's method. Outside training, nothing is shuffled.
+
+    `most_copies` is how often an example can be in a pool.
+    """
 
     def __init__(
         self,
@@ -34,11 +38,12 @@ class Planner:
         largest_size: int | None,
         sample: Rows | None,
         shapes: FixedShapes | None,
+        most_copies: int = 1,
     ) -> None:
         self._batching = batching
         self._order = batching.order if training else "ascending"
         self._is_curriculum = training and batching.order != "shuffled"
-        self._training = training
+        self._training, self._reach = training, min(most_copies, constants.LONGEST_REACH)
         self._budget = Budget(
             batching.max_tokens, batching.max_sentences, constants.ROW_MULTIPLE if shapes else 1
         )
@@ -57,13 +62,15 @@ class Planner:
         )
         keys = sort_keys(rows, self._batching.sort_by)
         allowed = self._budget.rows(rows.sizes)
-        if self.buckets:
+        if self._batching.method == "sorted":
+            order = self._sorted(order, keys, rows)
+        if self._batching.bin_batches and self._training:
+            order = self._shuffled_in_bins(order, key)
+        if self._reach > 1:
+            updates = self._apart(order, keys, rows, allowed)
+        elif self.buckets:
             updates = self._bucketed(self.buckets, order, keys, rows, allowed)
         else:
-            if self._batching.method == "sorted":
-                order = self._sorted(order, keys, rows)
-            if self._batching.bin_batches and self._training:
-                order = self._shuffled_in_bins(order, key)
             updates = fill_batches(order, tf.gather(allowed, order))
         if self._order == "shuffled":
             return tf.gather(updates, permutation((*key, constants.UPDATES_DRAW), updates.nrows()))
@@ -83,6 +90,20 @@ class Planner:
         places = permutation((*key, constants.BINS_DRAW), tf.size(order))
         return tf.gather(order, sorted_by(places, places // min(size, 2**30)))
 
+    def _apart(
+        self, order: tf.Tensor, keys: tf.Tensor, rows: Rows, allowed: tf.Tensor
+    ) -> tf.RaggedTensor:
+        if self._batching.method == "packed":
+            order = copies.dealt(tf.size(order), tf.reduce_min(allowed))
+            return fill_batches(order, tf.gather(allowed, order))
+        runs = None
+        if self.buckets:
+            bucket = self.buckets.bucket_of(keys)
+            order = _by_bucket(order, bucket, rows)
+            runs = tf.gather(bucket, order) if self._batching.boundaries else None
+        allowed, identity = (tf.gather(each, order) for each in (allowed, copies.identities(rows)))
+        return copies.fill_apart(order, allowed, identity, self._reach, runs)
+
     def _bucketed(
         self, buckets: Buckets, order: tf.Tensor, keys: tf.Tensor, rows: Rows, allowed: tf.Tensor
     ) -> tf.RaggedTensor:
@@ -90,9 +111,7 @@ class Planner:
         if self._is_curriculum:
             order = self._sorted(order, keys, rows)
         else:
-            # Rows whose longer side is the same one stand together, still at random.
-            side = tf.sign(_imbalance(rows.lengths))
-            order = sorted_by(order, tf.gather(bucket, order), tf.gather(side, order))
+            order = _by_bucket(order, bucket, rows)
         batches = buckets.batches(order, tf.gather(keys, order))
         if self._is_curriculum:
             return fill_batches(
@@ -110,6 +129,12 @@ class Planner:
         rest = sorted_by(rest, tf.gather(bucket, rest), tf.gather(rows.sizes, rest))
         runs = tf.gather(bucket, rest) if self._batching.boundaries else None
         return tf.concat([sound, fill_batches(rest, tf.gather(allowed, rest), runs)], 0)
+
+
+def _by_bucket(order: tf.Tensor, bucket: tf.Tensor, rows: Rows) -> tf.Tensor:
+    """In a bucket, rows whose longer side is the same one stand together, still at random."""
+    side = tf.sign(_imbalance(rows.lengths))
+    return sorted_by(order, tf.gather(bucket, order), tf.gather(side, order))
 
 
 def _imbalance(lengths: Mapping[str, tf.Tensor]) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """The splits: their corpora, how those are mixed, and their transforms."""
 
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 import pydantic
 
@@ -22,6 +22,7 @@ def checked_mode(mode: str) -> Mode:
 
 
 class SplitCorpus(Corpus):
+    name: Annotated[str, pydantic.Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     weight: pydantic.PositiveFloat | None = None
     transforms: tuple[TransformPlugin, ...] = ()
 
@@ -65,6 +66,17 @@ class Split(Section):
             raise BadSetting(
                 ["temperature"], "found both weights and a temperature. Keep one of them."
             )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        # A corpus without a name goes by its number.
+        names = [corpus.name or str(number) for number, corpus in enumerate(self.corpora)]
+        for number, name in enumerate(names):
+            if name in names[:number]:
+                raise BadSetting(
+                    ["corpora", number, "name"], f"two corpora are named {name!r}. Rename one."
+                )
         return self
 
     @property

@@ -40,6 +40,8 @@ class BlockWriter:
         self.columns = list(columns)
         self.offsets = [0]
         self.block_sizes: list[int] = []
+        # Of each block: the bytes of its values, and those of its largest example.
+        self.block_bytes: list[tuple[int, int]] = []
         self.value_bytes = 0
         self._hashes: dict[str, Any] = collections.defaultdict(hashlib.sha256)
 
@@ -64,18 +66,24 @@ class BlockWriter:
         rest: StoredValues = {}
         for batch in batches:
             rows = {name: _joined(rest[name], batch[name]) for name in batch} if rest else batch
-            ends = np.cumsum(example_bytes(rows, self.columns))
+            sizes = example_bytes(rows, self.columns)
+            ends = np.cumsum(sizes)
             start, passed = 0, 0
             while True:
                 full = int(ends.searchsorted(passed + order.BLOCK_BYTES)) + 1
                 end = min(start + order.BLOCK_EXAMPLES, full)
                 if end > len(ends):
                     break
+                self._note_bytes(sizes[start:end])
                 yield {name: values[start:end] for name, values in rows.items()}
                 start, passed = end, ends[end - 1]
             rest = {name: values[start:] for name, values in rows.items()}
         if rest and len(rest[INDEX.name]):
+            self._note_bytes(sizes[start:])
             yield rest
+
+    def _note_bytes(self, sizes: np.ndarray) -> None:
+        self.block_bytes.append((int(sizes.sum()), int(sizes.max())))
 
     def _encode(self, block: StoredValues) -> bytes:
         example = tf.train.Example()
@@ -171,17 +179,21 @@ def decode_block(record: bytes, columns: Iterable[Column]) -> dict[str, list[Any
     return block
 
 
-def read_blocks(path: str, offsets: tf.Tensor) -> tf.Tensor:
-    """The records that start at these bytes, and an empty one, since no batch can be empty."""
+def read_blocks(paths: str | tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    """The records that start at these bytes, and an empty one, since no batch can be empty.
 
-    def record_at(offset: tf.Tensor) -> tf.data.Dataset:
+    `paths` is one for all of them, or one for each.
+    """
+
+    def record_at(path: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
         # The public TFRecordDataset has no offsets. A buffer would only read past the block.
         records = tf.raw_ops.TFRecordDatasetV2(
             filenames=path, compression_type="", buffer_size=0, byte_offsets=offset
         )
         return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string)).take(1)
 
-    records = tf.data.Dataset.from_tensor_slices(offsets).flat_map(record_at)
+    places = (tf.broadcast_to(paths, tf.shape(offsets)), offsets)
+    records = tf.data.Dataset.from_tensor_slices(places).flat_map(record_at)
     records = records.concatenate(tf.data.Dataset.from_tensors(b""))
     return records.batch(tf.size(offsets, tf.int64) + 1, drop_remainder=True).get_single_element()
 

@@ -4,104 +4,149 @@ Each corpus is an endless stream of passes, and each pass is an order of its blo
 the next stretch of every corpus's stream, so (epoch, pool) says what it holds, with no state.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tfseq.corpus import Store
+from tfseq.corpus.shelf import Shelf, Slices
+from tfseq.corpus.store import Store
 from tfseq.support import order
-from tfseq.support.ragged import Examples
-from tfseq.support.randomness import PASS, permutation, random_numbers
+from tfseq.support.ragged import Examples, where
+from tfseq.support.randomness import permutation, random_numbers
+
+_ENDLESS = 2**62
+_as_written = tf.autograph.experimental.do_not_convert
 
 
 class Pools:
-    """The pools of a split.
+    """Consecutive runs of a split, each of about `size` examples.
 
-    `quotas` gives each corpus's examples in an epoch. With no `seed`, pools are consecutive runs.
+    A stretch that could hold more than `byte_limit` is divided into several pools, which pass it
+    by at most a block. Pools are numbered below `numbers`, with gaps left for such parts.
+    """
+
+    def __init__(self, shelf: Shelf, size: int, byte_limit: int | None = None) -> None:
+        self.shelf, self.examples, self._byte_limit = shelf, shelf.examples, byte_limit
+        self.stretches = max(1, math.ceil(self.examples / size))
+
+    @property
+    def numbers(self) -> int:
+        return self.stretches * self.most_parts
+
+    @property
+    def most_copies(self) -> int:
+        """How often one example can be in a pool."""
+        return 1
+
+    @functools.cached_property
+    def most_parts(self) -> int:
+        """Into how many pools a stretch can be divided, in any epoch."""
+        return max(1, math.ceil(self._most_bytes() / self._byte_limit)) if self._byte_limit else 1
+
+    def dataset(self, epochs: int | None, epoch: int = 0, number: int = 0) -> tf.data.Dataset:
+        """The epoch, the number and the `Slices` of each pool from the given one on."""
+        first = epoch * self.stretches + number // self.most_parts
+        stretches = tf.data.Dataset.range(
+            first, _ENDLESS if epochs is None else epochs * self.stretches
+        )
+
+        def whole(count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Slices]:
+            epoch, stretch = count // self.stretches, count % self.stretches
+            return epoch, stretch, self.select(epoch, stretch)
+
+        pools = stretches.map(_as_written(whole))
+        if self.most_parts == 1:
+            return pools
+        parts = pools.flat_map(_as_written(lambda *pool: self._parts(*pool)))
+        return parts.filter(_as_written(lambda at, own, _: (at > epoch) | (own >= number)))
+
+    def over(self, store: Store) -> "Pools":
+        """Runs of this size through one store, whose examples are numbered from 0."""
+        return Pools(Shelf([store]), self.examples // self.stretches + 1, self._byte_limit)
+
+    def select(self, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
+        start, stop = (edge * self.examples // self.stretches for edge in (stretch, stretch + 1))
+        blocks = tf.range(len(self.shelf.block_sizes), dtype=tf.int64)
+        return _stretch(self.shelf, blocks, tf.fill(tf.shape(blocks), epoch), start, stop)
+
+    def read(self, slices: Slices) -> Examples:
+        return self.shelf.read(slices)
+
+    def _parts(self, epoch: tf.Tensor, stretch: tf.Tensor, slices: Slices) -> tf.data.Dataset:
+        sizes = self.shelf.most_bytes(slices)
+        total = tf.reduce_sum(sizes) + 1
+        count = tf.minimum(-(-total // self._byte_limit), self.most_parts)
+        part = tf.cumsum(sizes, exclusive=True) // -(-total // count)
+
+        def pool(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Slices]:
+            return epoch, stretch * self.most_parts + number, slices.picked(where(part == number))
+
+        return tf.data.Dataset.range(count).map(_as_written(pool))
+
+    def _most_bytes(self) -> int:
+        """In any stretch."""
+        ends, totals = (
+            np.cumsum([0, *each]) for each in (self.shelf.block_sizes, self.shelf.block_bytes)
+        )
+        edges = np.array(
+            [each * self.examples // self.stretches for each in range(self.stretches + 1)]
+        )
+        first, last = ends.searchsorted(edges[:-1], "right") - 1, ends.searchsorted(edges[1:])
+        return int((totals[last] - totals[first]).max())
+
+
+class DrawnPools(Pools):
+    """Stretches of whole blocks in a seeded order: of one corpus or, in format 1, of several.
+
+    `quotas` gives each corpus's examples in an epoch.
     """
 
     def __init__(
         self,
-        stores: Sequence[Store],
-        pool_size: int,
-        seed: int | None = None,
-        quotas: Sequence[int] | None = None,
+        shelf: Shelf,
+        size: int,
+        seed: int,
+        quotas: Sequence[int],
+        byte_limit: int | None = None,
     ) -> None:
-        self.stores = stores
-        self.quotas = quotas or [store.examples for store in stores]
-        self.examples = sum(self.quotas)
-        self.count = max(1, math.ceil(self.examples / pool_size))
-        self._seed = seed
+        super().__init__(shelf, size, byte_limit)
+        self._seed, self._quotas = seed, quotas
 
-    def read(self, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
-        parts = [
-            self._run(number, epoch, pool)
-            if self._seed is None
-            else self._draw(number, epoch, pool)
-            for number in range(len(self.stores))
-        ]
-        return _join(self.stores, parts)
+    def select(self, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
+        parts = [self._draw(number, epoch, stretch) for number in range(len(self._quotas))]
+        return Slices(*(tf.concat(each, 0) for each in zip(*parts, strict=True)))
 
-    def _run(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
-        store = self.stores[number]
-        first = sum(self.quotas[:number])
+    def _draw(self, number: int, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
+        store, quota = self.shelf.stores[number], self._quotas[number]
         start, stop = (
-            tf.clip_by_value(edge * self.examples // self.count - first, 0, store.examples)
-            for edge in (pool, pool + 1)
+            epoch * quota + edge * quota // self.stretches for edge in (stretch, stretch + 1)
         )
-        blocks = tf.range(len(store.block_sizes), dtype=tf.int64)
-        return _read_stretch(store, blocks, start, stop) | {PASS: tf.fill([stop - start], epoch)}
-
-    def _draw(self, number: int, epoch: tf.Tensor, pool: tf.Tensor) -> Examples:
-        store, quota = self.stores[number], self.quotas[number]
-        start, stop = (epoch * quota + edge * quota // self.count for edge in (pool, pool + 1))
         size = max(store.examples, 1)
         first_pass = start // size
         passes = tf.range(first_pass, tf.maximum(stop - 1, start) // size + 1)
-        pools_per_pass = math.ceil(store.examples * self.count / max(quota, 1))
+        pools_per_pass = math.ceil(store.examples * self.stretches / max(quota, 1))
         blocks = tf.map_fn(
             lambda each: _block_order(
-                (self._seed or 0, number, each), len(store.block_sizes), pools_per_pass
+                (self._seed, number, each), len(store.block_sizes), pools_per_pass
             ),
             passes,
         )
-        offset = first_pass * size
-        examples = _read_stretch(store, tf.reshape(blocks, [-1]), start - offset, stop - offset)
-        return examples | {PASS: tf.range(start, stop) // size}
-
-
-def sample(stores: Sequence[Store]) -> Examples:
-    """The same evenly spread examples for every seed: all of them, for a small corpus."""
-    parts = []
-    for store in stores:
-        blocks = len(store.block_sizes)
-        wanted = min(
-            order.SAMPLE_BLOCKS, math.ceil(order.SAMPLE_BYTES * blocks / max(store.text_bytes, 1))
+        passes = tf.reshape(tf.broadcast_to(passes[:, None], tf.shape(blocks)), [-1])
+        blocks, offset = (
+            tf.reshape(blocks, [-1]) + self.shelf.block_starts[number],
+            first_pass * size,
         )
-        chosen = np.arange(min(wanted, blocks)) * blocks // max(min(wanted, blocks), 1)
-        parts.append(store.read(tf.constant(chosen, tf.int64)))
-    return _join(stores, parts)
+        return _stretch(self.shelf, blocks, passes, start - offset, stop - offset)
 
-
-def epoch_quotas(
-    sizes: Sequence[int], weights: Sequence[float | None], temperature: float | None
-) -> list[int]:
-    """How many examples each corpus gives to an epoch. They add up to the sum of the sizes."""
-    if len(sizes) == 1 or not (temperature or weights[0]):
-        return list(sizes)
-    if temperature:
-        shares = (np.array(sizes) / max(sizes)) ** (1 / temperature)
-    else:
-        shares = np.array(weights)
-    edges = np.round(np.cumsum(shares) / shares.sum() * sum(sizes)).astype(np.int64)
-    quotas = np.diff(edges, prepend=0)
-    # However small its share, no corpus is left out for good.
-    for starved in np.flatnonzero(quotas == 0):
-        quotas[quotas.argmax()] -= 1
-        quotas[starved] = 1
-    return quotas.tolist()
+    def _most_bytes(self) -> int:
+        """Were a stretch to get the blocks with the longest examples, and part of two more."""
+        sizes, weights = self.shelf.block_sizes, self.shelf.block_bytes
+        longest_first = np.argsort(-weights / sizes, stable=True)
+        reached = np.cumsum(sizes[longest_first]).searchsorted(self.examples // self.stretches + 1)
+        return int(weights[longest_first[: reached + 1]].sum() + 2 * weights.max(initial=0))
 
 
 def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.Tensor:
@@ -120,23 +165,12 @@ def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.
     return tf.boolean_mask(turns, turns < blocks)
 
 
-def _read_stretch(store: Store, blocks: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> Examples:
+def _stretch(
+    shelf: Shelf, blocks: tf.Tensor, passes: tf.Tensor, start: tf.Tensor, stop: tf.Tensor
+) -> Slices:
     """Examples `start` to `stop` of the blocks laid end to end."""
-    sizes = tf.gather(tf.constant(store.block_sizes, tf.int64), blocks)
-    ends = tf.cumsum(sizes)
-    skipped = tf.reduce_max(tf.concat([[0], tf.boolean_mask(ends, ends <= start)], 0))
-    records = store.read(tf.boolean_mask(blocks, (ends > start) & (ends - sizes < stop)))
-    return {name: column[start - skipped : stop - skipped] for name, column in records.items()}
-
-
-def _join(stores: Sequence[Store], parts: Sequence[Examples]) -> Examples:
-    """Concatenates the corpora's records, with `index` running across them."""
-    if len(parts) == 1:
-        return parts[0]
-    first = 0
-    for store, part in zip(stores, parts, strict=True):
-        part["index"] += first
-        part.setdefault("weight", tf.ones_like(part["index"], tf.float32))
-        first += store.examples
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
-    return {name: tf.concat([part[name] for part in parts], 0) for name in shared}
+    sizes = tf.gather(shelf.block_sizes, blocks)
+    begins = tf.cumsum(sizes, exclusive=True)
+    first = tf.maximum(start - begins, 0)
+    count = tf.minimum(stop - begins, sizes) - first
+    return Slices(blocks, first, count, tf.ones_like(first), passes).picked(where(count > 0))

@@ -17,8 +17,8 @@ import numpy as np
 from tfseq.corpus.blocks import BOOKKEEPING, INDEX, StoredValues, example_bytes
 from tfseq.corpus.cache import Entry, Manifest, derived_entry
 from tfseq.corpus.records import Column
+from tfseq.corpus.shelf import shared_columns
 from tfseq.corpus.store import Location, Store, write_blocks
-from tfseq.errors import DataError
 from tfseq.support.progress import progress
 
 _PART_BYTES = 2**26
@@ -52,7 +52,7 @@ def reordered_store(stores: Sequence[Store], key: str, order: Callable[[], np.nd
 
 
 def _build(stores: Sequence[Store], order: Callable[[], np.ndarray], path: str) -> Manifest:
-    columns, total = _shared_columns(stores), sum(store.examples for store in stores)
+    columns, total = shared_columns(stores), sum(store.examples for store in stores)
     places = _inverse(order(), total)
     with tempfile.TemporaryFile(dir=os.path.dirname(path)) as spill:
         with progress("Sorting by length", 2 * total, "steps") as advance:
@@ -66,24 +66,6 @@ def _build(stores: Sequence[Store], order: Callable[[], np.ndarray], path: str) 
         manifest = write_blocks(path, columns, batches, "Storing by length", total)
     features = [name for name, *_ in columns if any(name in store.features for store in stores)]
     return {**manifest, "features": features, "shards": []}
-
-
-def _shared_columns(stores: Sequence[Store]) -> list[Column]:
-    """The columns that every store has, and `weight` if any has."""
-    filled = [store for store in stores if store.examples] or stores
-    shared: dict[str, Column] = {}
-    for column in (column for store in filled for column in store.columns):
-        first = shared.setdefault(column.name, column)
-        if first != column:
-            raise DataError(
-                f"{column.name} has rank {first.rank} in one corpus and {column.rank} in another. "
-                "Nest them alike, and set the feature's `rank`."
-            )
-    return [
-        column
-        for column in shared.values()
-        if column.name == "weight" or all(column in store.columns for store in filled)
-    ]
 
 
 def _inverse(order: np.ndarray, total: int) -> np.ndarray:

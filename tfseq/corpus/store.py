@@ -68,19 +68,21 @@ class Store:
         # The features, and whatever else the reader stored.
         self.columns = tuple(Column(*column) for column in manifest["columns"])
         self.block_sizes = np.array(manifest["block_sizes"], np.int64)
+        # By block: the bytes of its values, and those of its largest example.
+        self.block_bytes = np.array(manifest["block_bytes"], np.int64).reshape(-1, 2)
         self.examples = int(self.block_sizes.sum())
         # Ready-made ids count as four bytes each.
         self.text_bytes: int = manifest["text_bytes"]
         self.fingerprint: str = manifest["fingerprint"]
         self.notices = [Notice(*each) for each in manifest.get("notices", ())]
-        self._offsets = np.array(manifest["offsets"], np.int64)
+        self.offsets = np.array(manifest["offsets"], np.int64)
         self._ends = np.cumsum(self.block_sizes)
         self._shards: list[dict[str, str]] = manifest["shards"]
         self._last_block: tuple[int, StoredValues] = (-1, {})
 
     def read(self, blocks: tf.Tensor) -> dict[str, tf.Tensor | tf.RaggedTensor]:
         """Graph ops: these blocks' examples in order, by column, with `index` and `malformed`."""
-        records = read_blocks(self.path, tf.gather(self._offsets, blocks))
+        records = read_blocks(self.path, tf.gather(self.offsets, blocks))
         return parse_blocks(records, (*self.columns, INDEX, MALFORMED))
 
     def values(self, name: str) -> Iterator[Any]:
@@ -108,7 +110,7 @@ class Store:
         self, columns: Sequence[Column], blocks: Sequence[int] | None = None
     ) -> Iterator[StoredValues]:
         """Blocks, by default all, as plain lists with texts in UTF-8."""
-        offsets = self._offsets if blocks is None else self._offsets[list(blocks)]
+        offsets = self.offsets if blocks is None else self.offsets[list(blocks)]
         for start in range(0, len(offsets), _BLOCKS_AT_ONCE):
             try:
                 records = _read_eagerly(self.path, offsets[start : start + _BLOCKS_AT_ONCE])
@@ -208,6 +210,7 @@ def write_blocks(
         "columns": writer.columns,
         "offsets": writer.offsets[:-1],
         "block_sizes": writer.block_sizes,
+        "block_bytes": writer.block_bytes,
         "text_bytes": writer.value_bytes,
         "fingerprint": writer.fingerprint,
     }

@@ -31,4 +31,4 @@ def ordered_store(split: OpenSplit, pools: Pools) -> Store:
         lengths, ties = map(np.concatenate, zip(*scan(pools, measure, "Measuring"), strict=True))
         return np.lexsort((ties, -lengths if batching.order == "descending" else lengths))
 
-    return reordered_store(pools.stores, split.cache_key, order)
+    return reordered_store(split.stores, split.cache_key, order)

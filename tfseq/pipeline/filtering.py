@@ -13,6 +13,7 @@ from tfseq.config import MODES, Config
 from tfseq.corpus import Store, open_store
 from tfseq.corpus.cache import Manifest, derived_entry
 from tfseq.corpus.pools import Pools
+from tfseq.corpus.shelf import Shelf
 from tfseq.pipeline.stream import scan
 from tfseq.support.ragged import Examples
 from tfseq.transforms.base import Columns
@@ -100,4 +101,4 @@ class _Examples:
         count = sum(store.examples for store in stores)
         size = count * _RUN_BYTES // (sum(store.text_bytes for store in stores) + count + 1)
         purpose = f"Finding what {self._step.plugin.name} drops"
-        return scan(Pools(stores, size + 1), measured, purpose)
+        return scan(Pools(Shelf(stores), size + 1), measured, purpose)

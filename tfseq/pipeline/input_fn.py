@@ -12,14 +12,12 @@ from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.corpus import Location
-from tfseq.corpus.pools import Pools
+from tfseq.corpus.shelf import Slices
 from tfseq.errors import ConfigError
 from tfseq.pipeline import pooling, position, preflight, statistics, stream
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.rows.base import Outcomes, Rows
 from tfseq.support.ragged import Examples
-
-_ENDLESS = 2**62
 
 
 def make_input_fn(
@@ -44,6 +42,9 @@ def make_input_fn(
     split = input_fn.split
     if statistics.losses(split.sample_counts):
         statistics.log(mode, split.sample_counts, is_sample=not split.sample_is_whole)
+    if mode == "train" and split.corpus_names:
+        kept = statistics.kept_by_corpus(split.sample, split.sampled.outcomes, split.sizes)
+        statistics.log_shares(statistics.expected_shares(split.corpus_names, split.quotas, *kept))
     return input_fn
 
 
@@ -65,23 +66,27 @@ class InputFn:
         if epochs is not None and not (isinstance(epochs, int | np.integer) and epochs >= 0):
             raise ConfigError(f"epochs is {epochs!r}. Pass a whole number, or None.")
         self._epochs = 1 if epochs is None and mode != "train" else epochs
+        self._start = position.parse_start(start)
         # Sampling the corpus needs eager execution, even when the caller is building a graph.
         with tf.init_scope(), tf.device("CPU"):
             self.config, self.mode = parse_config(config), mode
-            self.split = split = OpenSplit(self.config, mode)
+            self.split = split = OpenSplit(
+                self.config, mode, self._start.format or position.NEWEST_FORMAT
+            )
             self.encoders, self.fingerprints = split.encoders, split.fingerprints
-            self.in_order = Pools(split.stores, pooling.pool_size(split))
+            self.in_order = pooling.pools_in_order(split)
             preflight.check_split(split, self.in_order)
-            self.pools = pooling.epoch_pools(split, self.in_order)
+            self.pools, self._format = pooling.epoch_pools(split, self.in_order, self._start.format)
             self.batcher = Batcher(
                 split.batching,
                 split.stages.shapes,
                 mode == "train",
                 self.config.seed,
                 split.sampled.rows,
+                self.pools.most_copies,
             )
         self._check = position.check_of(self.fingerprints)
-        self._start = position.parse_start(start, self._check, self.pools.count)
+        position.require_own(self._start, self._check, self.pools.numbers)
 
     def __call__(self, input_context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
         if input_context is None and tf.executing_eagerly():
@@ -92,7 +97,8 @@ class InputFn:
         """Counts over the first epoch, which costs a pass the first time.
 
         The keys are "examples", "kept", "cut", "split", "dropped" (by reason) and
-        "updates_per_epoch". Later epochs may have a few updates more or fewer.
+        "updates_per_epoch". Later epochs may have a few updates more or fewer. With several
+        corpora, "corpora" has each one's "examples", "kept" and "share" of all that are kept.
         """
         return copy.deepcopy(self._stats)
 
@@ -127,7 +133,7 @@ class InputFn:
     ) -> Schedule:
         """Plans a pool's rows, and divides the updates after the first `done` over the devices."""
         rows, updates = self.batcher.plan(rows, epoch, pool)
-        positions = position.positions(epoch, pool, updates.nrows(), self._check)
+        positions = position.positions(epoch, pool, updates.nrows(), self._format, self._check)
         return self.batcher.schedule(rows, updates[done:], positions[done:], worker)
 
     @functools.cached_property
@@ -136,28 +142,29 @@ class InputFn:
         return self._dataset(Worker())
 
     def _dataset(self, worker: Worker) -> tf.data.Dataset:
-        count = self.pools.count
-        first = self._start.epoch * count + self._start.pool
-        last = _ENDLESS if self._epochs is None else self._epochs * count
+        start = self._start
 
-        def schedule(number: tf.Tensor) -> Schedule:
-            epoch, pool = number // count, number % count
-            made = self.split.stages(self.pools.read(epoch, pool))
+        def schedule(epoch: tf.Tensor, pool: tf.Tensor, slices: Slices) -> Schedule:
+            made = self.split.stages(self.pools.read(slices))
             if not self.split.sample_is_whole and worker.first_replica == 0:
                 statistics.log_pool(made.outcomes, self.mode, pool, wanted=epoch == 0)
-            done = tf.where(number == first, self._start.update, 0)
+            done = tf.where((epoch == start.epoch) & (pool == start.pool), start.update, 0)
             return self.schedule(made.rows, epoch, pool, worker, done)
 
-        numbers = tf.data.Dataset.range(first, last)
-        dataset = stream.device_batches(
-            numbers, schedule, self.batcher, worker, self._epochs is None
-        )
+        pools = self.pools.dataset(self._epochs, start.epoch, start.pool)
+        dataset = stream.device_batches(pools, schedule, self.batcher, worker, self._epochs is None)
         # The stores keep their files from being cleaned away for as long as they live.
         dataset._tfseq_input_fn = self
         return dataset
 
     @functools.cached_property
     def _stats(self) -> dict[str, Any]:
-        stats = statistics.count_epoch(self.pools, self.split.stages, self.batcher)
+        stats = statistics.count_epoch(
+            self.pools, self.split.stages, self.batcher, self.split.corpus_names
+        )
         statistics.log(self.mode, stats)
+        if "corpora" in stats:
+            statistics.log_shares(
+                {name: each["share"] for name, each in stats["corpora"].items()}, exact=True
+            )
         return stats

@@ -8,7 +8,9 @@ import tensorflow as tf
 
 from tfseq.config import Config, Mode
 from tfseq.corpus import Location, open_store
-from tfseq.corpus.pools import sample
+from tfseq.corpus.mixing import epoch_quotas
+from tfseq.corpus.sample import sample_each, sample_mix
+from tfseq.corpus.shelf import Shelf
 from tfseq.errors import DataError
 from tfseq.pipeline import position, statistics
 from tfseq.pipeline.filtering import Sieve
@@ -21,10 +23,12 @@ class OpenSplit:
 
     Attributes:
       fingerprints: Hashes of what the updates depend on: "corpus", "plan", "tokenizer:<feature>".
+      quotas: Each corpus's examples in an epoch.
+      is_mix: Whether it has several corpora, and is read in position format 2.
       sample, sampled, sample_counts: Evenly spread raw examples, their rows, and their fates.
     """
 
-    def __init__(self, config: Config, mode: Mode) -> None:
+    def __init__(self, config: Config, mode: Mode, position_format: int) -> None:
         self.config, self.mode = config, mode
         self.settings, self.batching = config.split(mode), config.batching_for(mode)
         self.encoders = config.encoders(mode)
@@ -39,7 +43,13 @@ class OpenSplit:
                 if encoder.tokenizer
             },
         }
-        self.sample = sample(self.stores)
+        self.shelf = Shelf(self.stores)
+        weights = [corpus.weight for corpus in self.settings.corpora]
+        self.quotas = epoch_quotas(self.sizes, weights, self.settings.temperature)
+        self.is_mix = position_format > 1 and len(self.stores) > 1
+        self.sample = (
+            sample_mix(self.shelf, self.quotas) if self.is_mix else sample_each(self.shelf)
+        )
         spec = spec_of(self.sample)
         sieve = Sieve(config, self.stores)
         self.stages = Stages(config, mode, self.settings, self.encoders, spec, self.sizes, sieve)
@@ -53,6 +63,13 @@ class OpenSplit:
     @property
     def sample_is_whole(self) -> bool:
         return self.sample_counts["examples"] == sum(self.sizes)
+
+    @property
+    def corpus_names(self) -> list[str]:
+        """Empty for a lone corpus without a name. Another without one goes by its number."""
+        corpora = self.settings.corpora
+        names = [corpus.name or str(number) for number, corpus in enumerate(corpora)]
+        return names if len(corpora) > 1 or corpora[0].name else []
 
     @functools.cached_property
     def cache_key(self) -> str:

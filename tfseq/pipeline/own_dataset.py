@@ -97,7 +97,7 @@ def batches(
     def schedule(pool: tf.Tensor, batch: Examples) -> Schedule:
         number = tf.cast(epoch, tf.int64)
         rows, updates = batcher.plan(rows_of(pool, columns(pool, batch)), number, pool)
-        positions = position.positions(number, pool, updates.nrows(), check=0)
+        positions = position.positions(number, pool, updates.nrows(), version=1, check=0)
         return batcher.schedule(rows, updates, positions, worker)
 
     return stream.device_batches(pools, schedule, batcher, worker)

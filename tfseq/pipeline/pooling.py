@@ -2,30 +2,82 @@
 
 import numpy as np
 
-from tfseq.corpus.pools import Pools, epoch_quotas
+from tfseq.corpus.mixing import MixedPools
+from tfseq.corpus.pools import DrawnPools, Pools
+from tfseq.corpus.sample import mean_bytes
+from tfseq.corpus.shelf import Shelf
 from tfseq.pipeline.curriculum import ordered_store
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.support import order
+from tfseq.support.log import logger
 
 
-def pool_size(split: OpenSplit) -> int:
+def pools_in_order(split: OpenSplit) -> Pools:
+    """For a pass that only measures. No position depends on these."""
+    return Pools(split.shelf, *_bounded(split, split.sizes))
+
+
+def epoch_pools(split: OpenSplit, in_order: Pools, wanted_format: int | None) -> tuple[Pools, int]:
+    """The pools, and their position format: the wanted one, or else 1 where that is safe."""
+    training, seed = split.mode == "train", split.config.seed
+    is_drawn = training and split.batching.order == "shuffled"
+    shelf = Shelf([ordered_store(split, in_order)]) if training and not is_drawn else split.shelf
+
+    def pools(size: int, byte_limit: int | None) -> Pools:
+        if not is_drawn:
+            return Pools(shelf, size, byte_limit)
+        kind = MixedPools if split.is_mix else DrawnPools
+        return kind(shelf, size, seed, split.quotas, byte_limit)
+
+    usual = _usual_size(split, split.sizes)
+    size, byte_limit = _bounded(split, split.quotas)
+    if wanted_format == 1 or not (
+        wanted_format or split.is_mix or pools(usual, byte_limit).most_parts > 1
+    ):
+        return pools(usual, None), 1
+    if byte_limit and training and size < min(_per_update(split), shelf.examples):
+        logger.warning(
+            f"The examples are so long that a pool of {byte_limit >> 20} MiB holds about {size:,}, "
+            "so updates are smaller than the batching allows. If there is memory for more, set "
+            "batching.pool_size."
+        )
+    return pools(size, byte_limit), 2
+
+
+def _usual_size(split: OpenSplit, quotas: list[int]) -> int:
     """About 65,000 examples: more for large updates, fewer for long documents."""
-    batching = split.batching
-    if batching.pool_size:
-        return batching.pool_size
-    text_bytes = max(sum(store.text_bytes for store in split.stores) / max(sum(split.sizes), 1), 1)
-    tokens = max(split.sampled.rows.sizes.numpy().sum() / max(split.sample_counts["kept"], 1), 1)
-    per_update = min(batching.max_sentences or np.inf, (batching.max_tokens or np.inf) / tokens)
+    if split.batching.pool_size:
+        return split.batching.pool_size
+    tokens, text_bytes, per_update = (
+        _mean_tokens(split),
+        mean_bytes(split.shelf, quotas),
+        _per_update(split),
+    )
     usual = min(order.POOL_EXAMPLES, order.POOL_TOKENS / tokens, order.POOL_BYTES / text_bytes)
     grown = min(order.POOL_UPDATES * per_update, order.POOL_GROWTH * usual)
     return int(max(usual, grown, order.FEWEST_POOL_UPDATES * per_update, 1))
 
 
-def epoch_pools(split: OpenSplit, in_order: Pools) -> Pools:
-    if split.mode != "train":
-        return in_order
-    if split.batching.order != "shuffled":
-        return Pools([ordered_store(split, in_order)], pool_size(split))
-    weights = [corpus.weight for corpus in split.settings.corpora]
-    quotas = epoch_quotas(split.sizes, weights, split.settings.temperature)
-    return Pools(split.stores, pool_size(split), split.config.seed, quotas)
+def _bounded(split: OpenSplit, quotas: list[int]) -> tuple[int, int | None]:
+    """A pool's size in format 2, and the limit of its bytes. A size that is given has none."""
+    size = _usual_size(split, quotas)
+    if split.batching.pool_size:
+        return size, None
+    text_bytes = mean_bytes(split.shelf, quotas)
+    limit = order.POOL_BYTE_LIMIT
+    if text_bytes <= order.POOL_BYTES_PER_EXAMPLE:
+        grown = min(size, order.POOL_GROWTH * order.POOL_EXAMPLES)
+        limit = max(limit, grown * order.POOL_BYTES_PER_EXAMPLE)
+    return max(min(size, int(order.POOL_FILL * limit / text_bytes)), 1), limit
+
+
+def _mean_tokens(split: OpenSplit) -> float:
+    return max(split.sampled.rows.sizes.numpy().sum() / max(split.sample_counts["kept"], 1), 1)
+
+
+def _per_update(split: OpenSplit) -> float:
+    """The mean examples in an update."""
+    batching = split.batching
+    return min(
+        batching.max_sentences or np.inf, (batching.max_tokens or np.inf) / _mean_tokens(split)
+    )

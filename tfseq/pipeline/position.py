@@ -15,13 +15,17 @@ from tfseq.config import Config, Mode
 from tfseq.errors import CheckpointError
 from tfseq.support.hashing import digest
 
-FORMAT_VERSION = 1
+# 1 is the order of a single corpus of ordinary lines, and 2 that of all else; see `support.order`.
+NEWEST_FORMAT = 2
 
 
 class Start(NamedTuple):
     epoch: int = 0
     pool: int = 0
     update: int = 0
+    # Both are None at the very start.
+    format: int | None = None
+    check: int | None = None
 
 
 def plan_fingerprint(config: Config, mode: Mode) -> str:
@@ -45,14 +49,16 @@ def check_of(fingerprints: Mapping[str, str]) -> int:
     return int(digest(fingerprints)[:12], 16)
 
 
-def positions(epoch: tf.Tensor, pool: tf.Tensor, updates: tf.Tensor, check: int) -> tf.Tensor:
+def positions(
+    epoch: tf.Tensor, pool: tf.Tensor, updates: tf.Tensor, version: int, check: int
+) -> tf.Tensor:
     """The position after each of a pool's updates."""
     following = tf.range(tf.cast(updates, tf.int64)) + 1
-    columns = [epoch, pool, following, *tf.unstack(tf.constant([FORMAT_VERSION, check], tf.int64))]
+    columns = [epoch, pool, following, *tf.unstack(tf.constant([version, check], tf.int64))]
     return tf.stack([tf.broadcast_to(each, tf.shape(following)) for each in columns], axis=1)
 
 
-def parse_start(position: Sequence[int] | tf.Tensor | None, check: int, pools: int) -> Start:
+def parse_start(position: Sequence[int] | tf.Tensor | None) -> Start:
     if position is None:
         return Start()
     values = np.asarray(position)
@@ -61,15 +67,18 @@ def parse_start(position: Sequence[int] | tf.Tensor | None, check: int, pools: i
             f"start is {values.tolist()}, which is no position. Pass the five integers of one "
             "batch's `position`, or None."
         )
-    epoch, pool, update, version, found = values.tolist()
-    if version != FORMAT_VERSION:
+    start = Start(*values.tolist())
+    if start.format not in range(1, NEWEST_FORMAT + 1):
         raise CheckpointError(
-            f"start has position format {version}, but this tfseq reads format {FORMAT_VERSION}. "
-            "Upgrade tfseq."
+            f"start has position format {start.format}, but this tfseq reads formats 1 to "
+            f"{NEWEST_FORMAT}. Upgrade tfseq."
         )
-    if found != check or pool >= pools:
+    return start
+
+
+def require_own(start: Start, check: int, pools: int) -> None:
+    if start.check not in (None, check) or start.pool >= pools:
         raise CheckpointError(
-            f"start {values.tolist()} is a position of another corpus, vocabulary, seed or "
+            f"start {list(start)} is a position of another corpus, vocabulary, seed or "
             "batching. Restore those, or pass start=None to begin the data anew."
         )
-    return Start(epoch, pool, update)

@@ -22,7 +22,7 @@ def check_split(split: OpenSplit, in_order: Pools) -> None:
         ends = np.cumsum(split.sizes)
         kept = np.searchsorted(ends, split.sampled.rows.fields["index"], side="right")
         for number in np.setdiff1d(np.arange(len(ends)), kept):
-            _require_kept(split, number, in_order.examples // in_order.count + 1)
+            _require_kept(split, number, in_order)
     if ceiling := tightest_ceiling(split.batching, split.stages):
         _require_fit(split, in_order, *ceiling)
 
@@ -50,7 +50,7 @@ def largest_row(rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
     return sizes[place], tf.concat([[-1], rows.fields["index"]], 0)[place]
 
 
-def _require_kept(split: OpenSplit, number: int, pool_size: int) -> None:
+def _require_kept(split: OpenSplit, number: int, in_order: Pools) -> None:
     """Raises unless training keeps an example of this corpus. It stops at the first."""
     corpus, first, total = split.settings.corpora[number], sum(split.sizes[:number]), None
     name = " and ".join(corpus.path or [each[0] for each in (corpus.files or {}).values()])
@@ -60,7 +60,7 @@ def _require_kept(split: OpenSplit, number: int, pool_size: int) -> None:
         examples = examples | {"index": examples["index"] + first}
         return statistics.count(split.stages(examples).outcomes)
 
-    for counts in scan(Pools([split.stores[number]], pool_size), measure, "Filtering"):
+    for counts in scan(in_order.over(split.stores[number]), measure, "Filtering"):
         if counts["kept"]:
             return
         total = tf.nest.map_structure(np.add, total, counts) if total else counts

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfseq.config import Config, Mode, Split
 from tfseq.corpus.values import ValueSettings
 from tfseq.rows import keys
-from tfseq.rows.base import Outcomes, RowJob, Rows
+from tfseq.rows.base import Outcomes, Padding, RowJob, Rows
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support.ragged import Examples
 from tfseq.transforms.chain import Chain, Sifted
@@ -70,6 +70,13 @@ class Stages:
         paddings = dict(maker.shapes.paddings)
         for key, feature in self._added.items():
             paddings[key] = paddings[maker.ids_key(feature)].of_zeros()
+        # Examples from elsewhere have no corpus, and a feature of that name comes first.
+        self.sizes, self._names_corpus = (
+            sizes,
+            bool(sizes) and keys.CORPUS not in {*config.features, *self._added},
+        )
+        if self._names_corpus:
+            paddings[keys.CORPUS] = Padding(-1)
         self.shapes = maker.shapes._replace(paddings=paddings)
 
     def __call__(self, examples: Examples, steady: bool = False) -> Made:
@@ -93,6 +100,9 @@ class Stages:
         rows, outcomes = self.maker(ids, malformed if is_gone is None else is_gone, added)
         for reason, mask in outcomes.dropped.items():
             dropped = {**dropped, reason: dropped[reason] | mask if reason in dropped else mask}
+        if self._names_corpus:
+            corpus = corpus_of(rows.fields[keys.INDEX], self.sizes)
+            rows = rows._replace(fields={**rows.fields, keys.CORPUS: corpus})
         return Made(rows, Outcomes(dropped, outcomes.noted), texts, ids)
 
     @property
@@ -142,6 +152,12 @@ class Stages:
     def _tokenized(self, spec: Mapping[str, Any]) -> dict[str, Any]:
         traced = tf.function(self.maker.tokenize, autograph=False).get_concrete_function(spec)
         return spec_of(traced.structured_outputs)
+
+
+def corpus_of(index: tf.Tensor, sizes: Sequence[int]) -> tf.Tensor:
+    """The number of each example's corpus."""
+    ends = tf.constant(list(itertools.accumulate(sizes)), tf.int64)
+    return tf.searchsorted(ends, index, side="right", out_type=tf.int64)
 
 
 def spec_of(examples: Examples) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Counts what becomes of examples, and words it."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher
 from tfseq.corpus.pools import Pools
-from tfseq.pipeline.stages import Stages
+from tfseq.pipeline.stages import Stages, corpus_of
 from tfseq.pipeline.stream import scan
 from tfseq.rows.base import Outcomes
 from tfseq.support.log import logger
@@ -27,14 +28,55 @@ def count(outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
-def count_epoch(pools: Pools, stages: Stages, batcher: Batcher) -> dict[str, Any]:
-    def measure(examples: Examples, pool: tf.Tensor) -> dict[str, Any]:
+def count_epoch(
+    pools: Pools, stages: Stages, batcher: Batcher, names: Sequence[str]
+) -> dict[str, Any]:
+    """`names` are those of the corpora, if they are to be counted apart."""
+
+    def measure(examples: Examples, pool: tf.Tensor) -> tuple[Any, ...]:
         made = stages(examples)
         _, updates = batcher.plan(made.rows, tf.zeros_like(pool), pool)
-        return {**count(made.outcomes), "updates_per_epoch": updates.nrows()}
+        counts = {**count(made.outcomes), "updates_per_epoch": updates.nrows()}
+        return counts, *kept_by_corpus(examples, made.outcomes, stages.sizes)
 
-    counts = scan(pools, measure, "Counting")
-    return as_integers(tf.nest.map_structure(lambda *each: np.sum(each), *counts))
+    found = scan(pools, measure, "Counting")
+    counts, drawn, kept = tf.nest.map_structure(lambda *each: np.sum(each, axis=0), *found)
+    corpora = {
+        name: {
+            "examples": int(examples),
+            "kept": int(own),
+            "share": float(own / max(kept.sum(), 1)),
+        }
+        for name, examples, own in zip(names, drawn, kept, strict=False)
+    }
+    return as_integers(counts) | ({"corpora": corpora} if corpora else {})
+
+
+def kept_by_corpus(
+    examples: Examples, outcomes: Outcomes, sizes: Sequence[int]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """How many of the examples each corpus gave, and how many of those are kept."""
+    corpus = corpus_of(examples["index"], sizes)
+    is_kept = ~tf.reduce_any(list(outcomes.dropped.values()), axis=0)
+    given, kept = (
+        tf.math.unsorted_segment_sum(each, corpus, len(sizes))
+        for each in (tf.ones_like(corpus), tf.cast(is_kept, tf.int64))
+    )
+    return given, kept
+
+
+def expected_shares(
+    names: Sequence[str], quotas: Sequence[int], sampled: tf.Tensor, kept: tf.Tensor
+) -> dict[str, float]:
+    """Each corpus's share of the kept examples, if it keeps as many as it does in the sample."""
+    expected = np.multiply(quotas, kept) / np.maximum(sampled, 1)
+    return dict(zip(names, expected / max(expected.sum(), 1), strict=True))
+
+
+def log_shares(shares: Mapping[str, float], exact: bool = False) -> None:
+    listed = ", ".join(f"{name} {100 * share:.3g}%" for name, share in shares.items())
+    basis = "in the first epoch" if exact else "going by a sample"
+    logger.info(f"The corpora's shares of the kept examples, {basis}: {listed}.")
 
 
 def as_integers(counts: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +87,7 @@ def as_integers(counts: dict[str, Any]) -> dict[str, Any]:
 
 def losses(counts: dict[str, Any]) -> list[str]:
     """Phrases such as "45 dropped as empty", for all that did not stay as it was."""
-    routine = ("examples", "kept", "dropped", "updates_per_epoch")
+    routine = ("examples", "kept", "dropped", "updates_per_epoch", "corpora")
     return [f"{n:,} dropped as {reason}" for reason, n in counts["dropped"].items()] + [
         f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n and name not in routine
     ]

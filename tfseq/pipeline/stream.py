@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.corpus.pools import Pools
+from tfseq.corpus.shelf import Slices
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
 
@@ -51,11 +52,11 @@ def scan(
 ) -> Iterator[Any]:
     """`measure(examples, pool number)` for each pool of the first epoch, as NumPy values."""
 
-    def measured(pool: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        examples = pools.read(tf.constant(0, tf.int64), pool)
+    def measured(_: tf.Tensor, pool: tf.Tensor, slices: Slices) -> tuple[tf.Tensor, Any]:
+        examples = pools.read(slices)
         return tf.size(examples["index"]), measure(examples, pool)
 
-    results = map_pools(tf.data.Dataset.range(pools.count), measured)
+    results = map_pools(pools.dataset(epochs=1), measured)
     with progress(purpose, pools.examples) as advance:
         for size, result in results.as_numpy_iterator():
             advance(int(size))

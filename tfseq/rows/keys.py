@@ -1,6 +1,8 @@
 """The keys of a batch that every kind of row shares. A row maker declares its further ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import tensorflow as tf
 
 INDEX, WEIGHT, POSITION, ENDS_UPDATE = "index", "weight", "position", "ends_update"
 UPDATE_EXAMPLES = "update_examples"
@@ -8,6 +10,8 @@ UPDATE_EXAMPLES = "update_examples"
 PIECE, PIECE_COUNT = "piece", "piece_count"
 # These say where a row comes from and belongs, and are no input of a model.
 BOOKKEEPING = (INDEX, WEIGHT, POSITION, ENDS_UPDATE, PIECE, PIECE_COUNT)
+# It yields to a feature of this name.
+CORPUS = "corpus"
 
 WINDOW, WINDOW_COUNT, WINDOW_MASK = "window", "window_count", "window_mask"
 UPDATE_WINDOWS = "update_windows"
@@ -36,3 +40,8 @@ word_ids = "{}_word_ids".format
 type_ids = "{}_type_ids".format
 loss_mask = "{}_loss_mask".format
 update_loss_tokens = "{}_update_loss_tokens".format
+
+
+def is_corpus_number(key: str, spec: Any) -> bool:
+    """Whether this is tfseq's own `corpus`. No feature is int64."""
+    return key == CORPUS and spec.dtype == tf.int64

@@ -44,3 +44,23 @@ ROWS_PER_SPARED_ROW = 100
 # With fixed shapes, a batch's rows and length are multiples of these.
 ROW_MULTIPLE = 8
 LENGTH_MULTIPLE = 8
+
+# Format 2: several corpora, or one whose pools could outgrow their bytes. The rest is as above.
+
+# The most text in a pool, or for large updates so much for each of its examples.
+POOL_BYTE_LIMIT = 2**26
+POOL_BYTES_PER_EXAMPLE = 2**10
+# The mean pool stays this far below that, so that few have to be divided.
+POOL_FILL = 0.75
+
+# A pool takes each corpus's share from this many of its blocks, as far as the bytes to read allow.
+FEWEST_SPREAD_BLOCKS, MOST_SPREAD_BLOCKS = 4, 32
+SPREAD_BYTES = 2**26
+SHIFT_DRAW, SLICES_DRAW = 2, 3
+
+# The sample of all corpora together, and the least that one gives from each block that it opens.
+SAMPLE_EXAMPLES = 2**14
+SAMPLE_RUN = 16
+
+# How many updates ahead a plan looks for rows that are no copies.
+LONGEST_REACH = 32

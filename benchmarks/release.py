@@ -1,0 +1,108 @@
+"""Measures this tree beside an earlier commit. Run it on an idle machine.
+
+speed   Each method over 10 epochs, and what a simple text transform costs.
+memory  Many corpora, and documents as long as books.
+"""
+
+import argparse
+
+import compare
+import workspace
+
+LINES_A_CORPUS = 9000
+LINES_A_BOOK, BOOKS = 2000, 1000
+
+
+def speed(space, arguments):
+    runs = {}
+    for method in ("buckets", "sorted", "packed"):
+        runs[f"{method}, {arguments.commit}"] = compare.ours(method, release=arguments.commit)
+        runs[method] = compare.ours(method)
+    runs["sorted, with a transform"] = {
+        "contestant": "tfseq",
+        "options": {"method": "sorted", "transform": True},
+    }
+    compare.print_figures(
+        compare.medians(space, runs, arguments.rounds, epochs=10),
+        "pairs/s",
+        "spread",
+        "cpu",
+        "first",
+    )
+
+
+def memory(space, arguments):
+    news, books = _files(space.repeated(10 * len(space.lines[0]))[0]), _files(_books(space))
+    both = {"files": {side: [news["files"][side], books["files"][side]] for side in news["files"]}}
+    cases = {
+        "80 corpora": {"train": _corpora(space, 80)},
+        "300 corpora": {"train": _corpora(space, 300)},
+        "Books, 256 an update": {
+            "train": books,
+            "batching": {"max_sentences": 256, "max_tokens": None},
+        },
+        "Books, a tenth of a mix": {"train": [news | {"weight": 9}, books | {"weight": 1}]},
+        "A curriculum that begins with books": {"train": both, "batching": {"order": "descending"}},
+    }
+    table = {}
+    for name, changes in cases.items():
+        run = {
+            "contestant": "tfseq",
+            "options": changes,
+            "most_batches": 1500 if "corpora" in name else 30,
+        }
+        # The first run builds the stores.
+        space.measure(**run | {"most_batches": 2})
+        table |= compare.medians(space, {name: run}, 1)
+    compare.print_figures(table, "first", "memory")
+
+
+def _files(paths):
+    return {"files": dict(zip(("source", "target"), map(str, paths), strict=True))}
+
+
+def _corpora(space, count):
+    """Each is another stretch of the corpus."""
+    step = (len(space.lines[0]) - LINES_A_CORPUS) // 300
+    corpora = []
+    for number in range(count):
+        stretch = slice(number * step, number * step + LINES_A_CORPUS)
+        paths = space.written(f"corpus{number}", [lines[stretch] for lines in space.lines])
+        corpora.append(_files(paths))
+    return corpora
+
+
+def _books(space):
+    step = (len(space.lines[0]) - LINES_A_BOOK) // BOOKS
+    starts = range(0, BOOKS * step, step)
+    return space.written(
+        "books",
+        [
+            [" ".join(lines[start : start + LINES_A_BOOK]) for start in starts]
+            for lines in space.lines
+        ],
+    )
+
+
+SUITES = {suite.__name__: suite for suite in (speed, memory)}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("source")
+    parser.add_argument("target")
+    parser.add_argument("--commit", default="4a6265b")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--folder", default="runs/benchmark")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    space = workspace.Workspace(arguments.folder, arguments.source, arguments.target)
+    for name in arguments.only:
+        print(f"## {name}\n")
+        SUITES[name](space, arguments)
+
+
+if __name__ == "__main__":
+    main()
