@@ -36,6 +36,10 @@ class DataError(Error):
     """A corpus cannot be read, or holds what the config does not allow."""
 
 
+class TemplateError(ConfigError, DataError):
+    """A template and a corpus disagree on a field or a role. Either may be the one at fault."""
+
+
 class VocabularyError(Error):
     """A vocabulary or a tokenizer model cannot be used."""
 

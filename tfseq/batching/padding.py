@@ -28,8 +28,10 @@ def pad(
     for key, field in fields.items():
         batch[key] = picked = tf.gather(field, rows)
         if isinstance(picked, tf.RaggedTensor):
-            fixed = paddings.get(key, Padding()).shape
-            batch[key] = _dense(picked, _value(key, field, paddings), fixed, length)
+            padding = paddings.get(key, Padding())
+            batch[key] = _dense(picked, _value(key, field, paddings), padding.shape, length)
+            if padding.is_left:
+                batch[key] = tf.reverse_sequence(batch[key], picked.row_lengths(), 1, 0)[:, ::-1]
     return batch
 
 

@@ -1,5 +1,6 @@
 """The splits: their corpora, how those are mixed, and their transforms."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self, get_args
 
 import pydantic
@@ -21,8 +22,13 @@ def checked_mode(mode: str) -> Mode:
     raise ConfigError(f"mode is {mode!r}. {suggest(str(mode), MODES)}")
 
 
+# Text of a template that differs from corpus to corpus, by its field's name.
+_Constants = dict[str, Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]]
+
+
 class SplitCorpus(Corpus):
     name: Annotated[str, pydantic.Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    constants: _Constants = {}
     weight: pydantic.PositiveFloat | None = None
     transforms: tuple[TransformPlugin, ...] = ()
 
@@ -30,11 +36,12 @@ class SplitCorpus(Corpus):
 class Split(Section):
     """One corpus, whose keys stand directly in the split, or several under `corpora`.
 
-    A split of transforms alone serves the export and `tfseq.batches`, which bring their own data.
+    A split with only transforms or constants serves the export and `tfseq.batches`.
     """
 
     corpora: tuple[SplitCorpus, ...] = pydantic.Field((), min_length=1)
     transforms: tuple[TransformPlugin, ...] = ()
+    constants: _Constants = {}
     temperature: pydantic.PositiveFloat | None = None
     batching: Batching | None = None
 
@@ -43,7 +50,8 @@ class Split(Section):
     def _lone_corpus(
         cls, given: object, validate: pydantic.ModelWrapValidatorHandler[Self]
     ) -> Self:
-        if isinstance(given, dict) and given.get("corpora") in ([], ()) and given.get("transforms"):
+        stands_alone = isinstance(given, dict) and any(map(given.get, ("transforms", "constants")))
+        if isinstance(given, dict) and given.get("corpora") in ([], ()) and stands_alone:
             given = {key: given[key] for key in given if key != "corpora"}
         if isinstance(given, list):
             given = {"corpora": given}
@@ -51,7 +59,11 @@ class Split(Section):
             require_known(given, [*SplitCorpus.model_fields, *cls.model_fields])
             own = {key: value for key, value in given.items() if key in cls.model_fields}
             corpus = {key: given[key] for key in given if key not in own}
-            given = {**own, "corpora": [corpus]} if corpus or "transforms" not in own else own
+            given = (
+                {**own, "corpora": [corpus]}
+                if corpus or not (stands_alone or "transforms" in own)
+                else own
+            )
         return validate(given)
 
     @pydantic.model_validator(mode="after")
@@ -88,6 +100,11 @@ class Split(Section):
     def all_transforms(self) -> list[TransformPlugin]:
         return [*(each for corpus in self.corpora for each in corpus.transforms), *self.transforms]
 
+    @property
+    def all_constants(self) -> list[dict[str, str]]:
+        """Those of each corpus, whose own come before the split's; without any, the split's."""
+        return [self.constants | corpus.constants for corpus in self.corpora] or [self.constants]
+
     def for_other_data(self) -> Self:
         """This split without its corpora, for data that belongs to none of them."""
         own = self.corpora[0].transforms if self.corpora else ()
@@ -97,7 +114,12 @@ class Split(Section):
                 "apply to other data. Give them all the same, under the split's `transforms`."
             )
         changes = {"corpora": (), "temperature": None, "transforms": (*own, *self.transforms)}
-        return self.model_copy(update=changes)
+        return self.model_copy(update={**changes, "constants": agreed(self.all_constants)})
+
+
+def agreed(constants: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """The constants to which all of these give one value."""
+    return dict(set.intersection(*({*each.items()} for each in constants))) if constants else {}
 
 
 class Data(Section):

@@ -6,7 +6,7 @@ import pydantic
 
 from tfseq.batching.settings import Batching
 from tfseq.config import rules
-from tfseq.config.data import MODES, Data, Mode, Split, checked_mode
+from tfseq.config.data import MODES, Data, Mode, Split, agreed, checked_mode
 from tfseq.config.training import Decoding, Model, Training
 from tfseq.corpus import Source
 from tfseq.errors import ConfigError
@@ -40,7 +40,9 @@ class Config(Section):
 
     @property
     def row_settings(self) -> RowSettings:
-        return RowSettings(self.features, self.windows)
+        splits = filter(None, (getattr(self.data, mode) for mode in MODES))
+        constants = [each for split in splits for each in split.all_constants if each]
+        return RowSettings(self.features, self.windows, constants)
 
     @property
     def tokenizers(self) -> dict[str, TokenizerSettings]:
@@ -60,9 +62,11 @@ class Config(Section):
         return getattr(self.data, mode)
 
     def split_for_other_data(self, mode: Mode) -> Split:
-        """The transforms and the batching of a split, which the config need not have."""
+        """The transforms, constants and batching of a split, which the config need not have."""
         split = getattr(self.data, checked_mode(mode))
-        return split.for_other_data() if split else Split.model_construct()
+        split = split.for_other_data() if split else Split.model_construct()
+        constants = agreed(self.row_settings.constants) | split.constants
+        return split.model_copy(update={"constants": constants})
 
     def sources(self, mode: Mode) -> list[Source]:
         return [
@@ -91,7 +95,7 @@ class Config(Section):
         settings = self.model_dump(mode="json" if as_json else "python", exclude_defaults=True)
         for split in settings.get("data", {}).values():
             corpora = split.get("corpora", ())
-            if len(corpora) == 1 and "transforms" not in corpora[0]:
+            if len(corpora) == 1 and not {"transforms", "constants"} & corpora[0].keys():
                 split |= split.pop("corpora")[0]
         return settings
 
@@ -109,8 +113,9 @@ class Config(Section):
         for mode in MODES:
             split = getattr(self.data, mode)
             if split:
+                rules.check_constants(mode, split, self.row_settings)
                 rules.check_split(mode, split, self.row_maker, self.row_settings)
-                rules.check_transforms(mode, split, self.features)
+                rules.check_transforms(mode, split, {**self.features, **self.row_settings.columns})
             with rules.placed_in(mode, split):
                 rules.check_batching(self.batching_for(mode), self.row_maker, self.row_settings)
                 if split and mode == "train":

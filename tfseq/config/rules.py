@@ -32,6 +32,11 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
                 ["features", tags[0], "of"],
                 f"task: {task} reads {name} as a text, not as tagged words. Remove either.",
             )
+        if features[name].infer_padding == "left":
+            raise BadSetting(
+                ["features", name, "infer_padding"],
+                f"the model of task: {task} expects padding on the right. Remove either.",
+            )
     taken = maker.taken_names(settings)
     for name, feature in features.items():
         if name in taken or (name == keys.WEIGHT and feature.type != "number"):
@@ -49,6 +54,11 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
 
 def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSettings) -> None:
     features = settings.columns
+    what = (
+        "feature or field"
+        if any(each.template for each in settings.features.values())
+        else "feature"
+    )
     for number, corpus in enumerate(split.corpora):
         place = ["data", mode, "corpora", number]
         try:
@@ -61,15 +71,34 @@ def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSe
             if name not in features:
                 raise BadSetting(
                     [*place, name],
-                    f"data.{mode} names {name!r}, which is not a feature. "
-                    f"{suggest(name, features)}",
+                    f"data.{mode} names {name!r}, which is not a {what}. {suggest(name, features)}",
                 )
         if mode == "train" and (missing := features.keys() - {*named, keys.WEIGHT}):
             raise BadSetting(
                 place,
                 f"data.train has no {', '.join(sorted(missing))}. "
-                "Give it a file or a column, or remove the feature.",
+                f"Give it a file or a column, or remove the {what}.",
             )
+
+
+def check_constants(mode: Mode, split: Split, settings: RowSettings) -> None:
+    templates = filter(None, (each.parsed_template for each in settings.features.values()))
+    fields = [name for template in templates for name in template.names]
+    for number, constants in enumerate(split.all_constants):
+        place = ["data", mode, "corpora", number, "constants"]
+        for name in sorted(constants.keys() - {*fields}):
+            raise BadSetting(
+                [*place, name],
+                f"data.{mode} has the constant {name!r}, which is in no template. "
+                f"{suggest(name, fields) if fields else 'Remove it.'}",
+            )
+        for name in sorted(settings.constant_names - constants.keys()) if split.corpora else ():
+            if name in fields:
+                raise BadSetting(
+                    place,
+                    f"a corpus of data.{mode} lacks the constant {name!r}, which others have. "
+                    "Add it to its `constants`.",
+                )
 
 
 def check_transforms(mode: Mode, split: Split, columns: Collection[str]) -> None:

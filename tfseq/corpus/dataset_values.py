@@ -10,6 +10,8 @@ from tfseq.errors import DataError, suggest
 from tfseq.support import graphs
 from tfseq.support.ragged import Field
 
+_OF_TURN = "role", "content"
+
 
 def present_features(
     spec: Any, features: Mapping[str, ValueSettings], training: bool
@@ -23,7 +25,11 @@ def present_features(
             if training and name != "weight":
                 raise DataError(f"The dataset has no key {name!r}. {suggest(name, spec)}")
         elif not _suits(feature, spec[name]):
-            wanted = "one value for each word" if feature.depth else "one value"
+            wanted = (
+                "one value",
+                "a value for each word",
+                "a `role` and a `content` for each turn",
+            )[min(feature.depth, 2)]
             wanted = "an array of integers of known rank" if feature.type == "ids" else wanted
             raise DataError(
                 f"The dataset's {name!r} is {spec[name]}, but a {feature.type} feature takes "
@@ -34,6 +40,8 @@ def present_features(
 
 
 def _suits(feature: ValueSettings, spec: Any) -> bool:
+    if isinstance(spec, Mapping) and feature.type == "text" and feature.depth == 2:
+        return all(_suits(ValueSettings(rank=1), spec.get(key)) for key in _OF_TURN)
     if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec):
         return False
     if feature.type == "ids":
@@ -46,6 +54,8 @@ def _suits(feature: ValueSettings, spec: Any) -> bool:
 
 def batchable(feature: ValueSettings, value: Field) -> Field:
     """An example's value in a form that `Dataset.batch` can stack, whatever its length."""
+    if isinstance(value, Mapping):
+        value = tf.stack([value[key] for key in _OF_TURN], axis=1)
     if not feature.depth:
         return tf.ensure_shape(value, [])
     if isinstance(value, tf.RaggedTensor):
@@ -72,15 +82,8 @@ def converted(name: str, feature: ValueSettings, values: Field) -> Field:
         return in_bounds(name, feature, values)
     if not feature.names:
         return in_bounds(name, feature, tf.strings.to_number(values, tf.int64))
-    distinct, which = tf.unique(values)
-    matches = distinct[:, None] == tf.constant(feature.names)
-    unknown = tf.boolean_mask(distinct, ~tf.reduce_any(matches, axis=1))
-    graphs.require(
-        tf.size(unknown) == 0,
-        f"features.{name}.names lacks {{}}, which the dataset holds. Add it.",
-        unknown[:1],
-    )
-    return tf.gather(tf.argmax(matches, axis=1, output_type=tf.int32), which)
+    message = f"features.{name}.names lacks {{}}, which the dataset holds. Add it."
+    return graphs.places_among(values, feature.names, message)
 
 
 def in_bounds(name: str, feature: ValueSettings, values: Field) -> Field:

@@ -48,7 +48,7 @@ def _held_features(source: Source, records_of: RecordsOf, keys: Mapping[str, str
     for name in source.required or ([] if held else list(keys)):
         if name not in held:
             place, record = sample[0]
-            raise DataError(f"{place}: {_missing(record, name, keys[name])}")
+            raise source.error_for(name)(f"{place}: {_missing(record, name, keys[name])}")
     return held
 
 

@@ -15,6 +15,7 @@ from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Source
+from tfseq.corpus.template_columns import TemplateColumn
 from tfseq.errors import DataError
 
 
@@ -72,8 +73,10 @@ def _checked(
 ) -> Iterator[Chunk]:
     converters: dict[str, Callable[[Any], Any]] = {}
     for name, kind, rank in columns:
-        if name in source.features:
-            converters[name] = values.converter(name, source.features[name])
+        if feature := source.features.get(name):
+            converters[name] = values.converter(name, feature)
+            if isinstance(feature, TemplateColumn) and feature.roles:
+                converters[name] = feature.chat
         elif kind == "text":
             converters[name] = functools.partial(values.text, rank=rank)
     before: collections.Counter[int] = collections.Counter()
@@ -138,4 +141,4 @@ def _first_fault(source: Source, chunk: Chunk, before: int) -> DataError:
     skip = " To drop and count such examples, set `on_error: skip`." if source.is_training else ""
     # A line tells little if a whole array stands on it.
     which = f" It is record {before + row + 1:,}." * (chunk.lines[row] < before + row + 1)
-    return DataError(f"{path}:{chunk.lines[row]}: {fault}{which}{skip}")
+    return source.error_for(fault.column)(f"{path}:{chunk.lines[row]}: {fault}{which}{skip}")

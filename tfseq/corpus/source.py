@@ -9,8 +9,9 @@ import pydantic
 
 from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
 from tfseq.corpus.records import Column, Malformed, ValueKind
+from tfseq.corpus.template_columns import TemplateColumn
 from tfseq.corpus.values import ValueSettings
-from tfseq.errors import DataError
+from tfseq.errors import DataError, TemplateError
 from tfseq.support import files
 from tfseq.support.json_text import read_text
 from tfseq.support.lines import scan_lines
@@ -142,6 +143,11 @@ class Source:
         if self.corpus.named_features:
             return list(self.features)
         return [name for name in self.features if self.is_training and name != "weight"]
+
+    def error_for(self, column: str | None) -> type[DataError]:
+        """The kind of error for a column that is missing or holds a bad value."""
+        is_of_template = isinstance(self.features.get(column or ""), TemplateColumn)
+        return TemplateError if is_of_template else DataError
 
     def columns(self, names: Iterable[str]) -> list[Column]:
         held = set(names)

@@ -168,7 +168,7 @@ def _reading_options(source: Source) -> list[Any]:
     """All that decides what is stored. Tokenizers, transforms and lengths do not."""
     features = [
         [name, each.type, each.names, each.rank, each.type == "ids" and each.embedding_rows]
-        + ([each.of] if each.of else [])
+        + ([each.of] if each.of else [*getattr(each, "roles", ())])
         for name, each in source.features.items()
     ]
     corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))

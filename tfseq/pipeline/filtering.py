@@ -61,10 +61,8 @@ class Sieve:
         state = [
             step.plugin.cache_key,
             [store.fingerprint for store in held_out],
-            [
-                [each.fingerprint, config.tokenizers[n].cache_key()]
-                for n, each in tokenizers.items()
-            ],
+            [each.fingerprint for each in tokenizers.values()],
+            [each.cache_key() for each in config.tokenizers.values() if tokenizers],
         ]
         purpose = ["dropped", step.plugin.settings(), list(parts)]
         entry = derived_entry([store.entry for store in stores], purpose, state)

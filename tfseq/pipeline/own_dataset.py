@@ -9,6 +9,7 @@ from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.corpus.dataset_values import batchable, pool_column, present_features
+from tfseq.corpus.values import ValueSettings
 from tfseq.pipeline import position, preflight, statistics, stream
 from tfseq.pipeline.stages import Stages, spec_of
 from tfseq.rows.base import Rows
@@ -45,6 +46,8 @@ def batches(
     features = present_features(
         dataset.element_spec, kind.plain_features(settings), mode == "train"
     )
+    chosen = dict.fromkeys(settings.constant_names, ValueSettings())
+    features |= present_features(dataset.element_spec, chosen, training=False)
     pool_size = batching.pool_size or (
         order.POOL_DOCUMENTS if config.windows else order.POOL_EXAMPLES
     )

@@ -44,6 +44,14 @@ class Stages:
         sieve: Callable[[Step], bytes] | None = None,
     ) -> None:
         fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
+        # By name, a value for each corpus. Examples from elsewhere may bring their own.
+        self._constants = {
+            name: [each[name] for each in split.all_constants]
+            for name in split.all_constants[0]
+            if name not in spec
+        }
+        self._ends = list(itertools.accumulate(sizes))[:-1]
+        spec = {**spec, **dict.fromkeys(self._constants, tf.TensorSpec([None], tf.string))}
         job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
         self.maker = maker = config.row_maker(job)
         # The columns of single texts, each with a feature that is made from it.
@@ -81,7 +89,7 @@ class Stages:
 
     def __call__(self, examples: Examples, steady: bool = False) -> Made:
         """`steady` leaves out the transforms that are random."""
-        malformed = examples["malformed"]
+        malformed, examples = examples["malformed"], self._with_constants(examples)
         if self.steps:
             examples = {keys.WEIGHT: tf.ones_like(malformed, tf.float32), **examples}
         pool = Sifted(
@@ -104,6 +112,12 @@ class Stages:
             corpus = corpus_of(rows.fields[keys.INDEX], self.sizes)
             rows = rows._replace(fields={**rows.fields, keys.CORPUS: corpus})
         return Made(rows, Outcomes(dropped, outcomes.noted), texts, ids)
+
+    def _with_constants(self, examples: Examples) -> Examples:
+        if not self._constants:
+            return examples
+        corpus = tf.searchsorted(tf.constant(self._ends, tf.int64), examples["index"], "right")
+        return examples | {name: tf.gather(each, corpus) for name, each in self._constants.items()}
 
     @property
     def is_random(self) -> bool:
@@ -130,8 +144,10 @@ class Stages:
         weight = {keys.WEIGHT: ValueSettings(type="number")}
         bounds = {name: each.bounds(name) for name, each in {**weight, **features}.items()}
         bounds |= {name: (0, each.vocab_size - 1) for name, each in tokenizers.items()}
+        columns: Mapping[str, ValueSettings] = features
         if stage == "text":
             tokenizers = {column: tokenizers[name] for column, name in self._texts.items()}
+            columns = job.settings.columns
         return Surroundings(
             job.mode,
             config.seed if job.training else 0,
@@ -144,7 +160,7 @@ class Stages:
                 *(key for name in job.encoders for key in keys.keys_of(name)),
                 *features,
             },
-            features={name: each.type for name, each in features.items()},
+            features={name: each.type for name, each in columns.items()},
             sieve=sieve,
             anchored_texts=self.maker.anchored_texts if stage == "text" else (),
         )

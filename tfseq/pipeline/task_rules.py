@@ -13,6 +13,11 @@ def check_trainable(config: Config) -> None:
             "features.target has no EOS, so the model could not learn where a translation "
             "ends. Add `eos: true` to it."
         )
+    if config.task == "translation" and config.features["target"].template:
+        raise ConfigError(
+            "features.target has a template, whose text the model would have to write and BLEU "
+            "would score. Put tags and prefixes into the template of source."
+        )
 
 
 def check_scorable(input_fn: InputFn) -> None:
@@ -33,7 +38,7 @@ def check_scorable(input_fn: InputFn) -> None:
 
 def require_features(input_fn: InputFn, *names: str) -> None:
     for name in names:
-        if name not in input_fn.split.sample:
+        if name not in input_fn.split.stages.maker.features:
             raise ConfigError(f"data.{input_fn.mode} has no {name}. Give it a file or a column.")
 
 

@@ -1,5 +1,6 @@
 """Builds the vocabularies and models that a config names, from its training data."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,10 +24,10 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
     """
     parsed = parse_config(config)
 
-    def read(features: Sequence[str]) -> Iterator[list[str]]:
-        return read_texts(parsed.sources("train"), features)
-
-    workshop, files = Workshop(read, BuildOptions(**options)), _files(parsed)
+    workshop, files = (
+        Workshop(functools.partial(_texts, parsed), BuildOptions(**options)),
+        _files(parsed),
+    )
     wanted = files if overwrite else {path: files[path] for path in missing_files(parsed)}
     _check_kept(files, wanted)
     for path, (recipe, users) in wanted.items():
@@ -36,6 +37,18 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
     for path, content in workshop.built.items():
         write_atomically(path, as_named(path, content))
     return list(wanted)
+
+
+def _texts(config: Config, features: Sequence[str]) -> Iterator[list[str]]:
+    """Chunks of the features' training texts, and of what their templates put around each."""
+    columns = [column for name in features for column in config.row_settings.columns_of(name)]
+    templates = list(filter(None, (config.features[name].parsed_template for name in features)))
+    for source, constants in zip(
+        config.sources("train"), config.split("train").all_constants, strict=True
+    ):
+        own = " ".join(template.own_text(constants) for template in templates)
+        for texts in read_texts([source], columns):
+            yield [*texts, *[own] * len(texts)] if own.strip() else texts
 
 
 def missing_files(config: Config) -> list[str]:

@@ -27,6 +27,7 @@ _REMEDIES = {
     "malformed": "Correct them.",
     "cut": "To keep them whole, raise max_length.",
     "word_without_tokens": "The tokenizer removes all of a word, whose tag is then not trained on.",
+    "nothing_to_train_on": "Look for empty answers, and for chats without the role of `train_on`.",
     "answer_fits_no_window": "Raise windows.overlap.",
     "answer_misplaced": "They are scored, but left out of the loss. Correct their answer_start.",
 }

@@ -63,14 +63,15 @@ class Survey:
 
     def _place(self, index: int, feature: str | None) -> Place:
         found = self.input_fn.locate(index)
-        texts = {feature: found.text[feature]} if feature else found.text
+        columns = self.input_fn.config.row_settings.columns_of(feature) if feature else found.text
+        texts = {name: text for name, text in found.text.items() if name in columns}
         if found.id:
             texts = {"id": found.id, **texts}
         if found.fault:
             texts = {"fault": found.fault}
         return {
             "index": int(index),
-            "file": found.files[feature] if feature else found.file,
+            "file": found.files.get(next(iter(columns)), found.file) if feature else found.file,
             "line": found.line,
             "text": {name: shortened(str(text)) for name, text in texts.items()},
         }
@@ -121,11 +122,15 @@ def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Sur
 
 
 def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
-    text_of = input_fn.split.stages.maker.text_of
+    maker, encoders = input_fn.split.stages.maker, input_fn.encoders
     columns = {
-        name: _measures(encoder, text_of(name, raw), text_of(name, made.texts), made.ids[name])
-        for name, encoder in input_fn.encoders.items()
-        if isinstance(made.ids.get(name), tf.RaggedTensor)
+        name: _measures(
+            encoders[name],
+            maker.text_of(name, raw),
+            maker.text_of(name, made.texts),
+            made.ids[name],
+        )
+        for name in maker.features
     }
     held = [name for name in input_fn.config.features if name in raw and name != "weight"]
     return raw["index"], made.outcomes, columns, joint_hashes(hashes(raw[name]) for name in held)

@@ -2,16 +2,19 @@
 
 import abc
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import tensorflow as tf
 
 from tfseq.corpus import Corpus, Store
+from tfseq.corpus.template_columns import TemplateColumn
 from tfseq.corpus.values import ValueSettings
 from tfseq.rows import keys
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.features import Feature, tags_of
+from tfseq.rows.templates.syntax import names_in, prompt_of
 from tfseq.rows.windows.settings import Windows
 from tfseq.support.ragged import Examples, Field
 from tfseq.support.settings import BadSetting
@@ -49,6 +52,8 @@ class Padding:
     shape: tuple[int | None, ...] = ()
     # The sequence for whose every token the field has a value, if any.
     sequence: str | None = None
+    # Whether the padding comes before a row's values.
+    is_left: bool = False
 
     def of_zeros(self) -> "Padding":
         return dataclasses.replace(self, value=None)
@@ -65,14 +70,41 @@ class RowShapes(NamedTuple):
     widths: Mapping[str, int] = {}
 
 
-class RowSettings(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class RowSettings:
     """The sections of a config that say how rows are made."""
 
     features: Mapping[str, Feature]
     windows: Windows | None
+    # Those of each corpus in the config.
+    constants: Sequence[Mapping[str, str]] = ()
+
+    @functools.cached_property
+    def constant_names(self) -> set[str]:
+        return {name for given in self.constants for name in given}
+
+    def constants_of(self, name: str) -> list[str]:
+        """The constants in a feature's template."""
+        template = self.features[name].parsed_template
+        return [each for each in template.names if each in self.constant_names] if template else []
+
+    def needs_of(self, name: str, mode: str) -> list[str]:
+        """The columns and constants without which a feature has no row. A prompt needs fewer."""
+        feature, constants = self.features[name], self.constants_of(name)
+        template = feature.parsed_template
+        if mode == "infer" and template and feature.train_on and not template.is_chat:
+            prompt = names_in(prompt_of(template.patterns[""], feature.train_on))
+            return list(dict.fromkeys([*prompt, *constants]))
+        return [*self.columns_of(name), *constants]
 
     def columns_of(self, name: str) -> dict[str, ValueSettings]:
         """The columns of a corpus that a feature is made from."""
+        template = self.features[name].parsed_template
+        if template and template.is_chat:
+            return {name: TemplateColumn(rank=2, roles=tuple(template.roles))}
+        if template:
+            fields = (each for each in template.names if each not in self.constant_names)
+            return dict.fromkeys(fields, TemplateColumn())
         if tags_of(name, self.features):
             return {name: ValueSettings(rank=1)}
         return {name: self.features[name]}
@@ -175,6 +207,11 @@ class RowMaker(abc.ABC):
     def ids_key(self, feature: str) -> str:
         """The batch key that holds this feature's tokens."""
         return keys.keys_of(feature).ids
+
+    @property
+    def features(self) -> list[str]:
+        """The text and ids features that the examples hold."""
+        return [name for name in self.job.encoders if name in self.job.columns]
 
     def text_of(self, feature: str, examples: Examples) -> Field:
         """What each raw example gives to a text or ids feature, as one value."""

@@ -1,23 +1,39 @@
 """The settings of one feature: a column of the corpus, and how it becomes a tensor."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import suggest
-from tfseq.support.settings import BadSetting, Count, Natural
+from tfseq.rows.templates.syntax import Template, parse_template
+from tfseq.support.settings import BadSetting, Count, Names, Natural
 from tfseq.tokenizers import AnyTokenizer
 
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
+_TEMPLATE_KEYS = {"train_on", "system", "not_special"}
 _KEYS_OF_TYPE = {
-    "text": _SEQUENCE_KEYS | {"tokenizer", "bos", "eos"},
+    "text": _SEQUENCE_KEYS
+    | _TEMPLATE_KEYS
+    | {"tokenizer", "bos", "eos", "template", "infer_padding"},
     "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
     "label": {"names"},
     "tags": {"names", "of"},
     "number": {"rank", "max_per_token"},
 }
+
+
+def _template(given: Any) -> Any:
+    texts = [*given, *given.values()] if isinstance(given, dict) else [given]
+    if given is not None:
+        if not all(isinstance(each, str) for each in texts):
+            raise ValueError(
+                f"found {given!r}, but a template is a text, or a text for each role. In YAML, put "
+                "it in quotes."
+            )
+        parse_template(given)
+    return given
 
 
 class Feature(ValueSettings):
@@ -28,12 +44,24 @@ class Feature(ValueSettings):
     overflow: Literal["drop", "truncate", "split"] = "drop"
     pad_to: Count | None = None
     pad_id: Natural = 0
+    # A model that generates goes on from the last column.
+    infer_padding: Literal["right", "left"] = "right"
+    # A text with fields, one for each role of a chat, or the name of a ready template.
+    template: Annotated[Any, pydantic.AfterValidator(_template)] = None
+    train_on: Names = ()
+    # For the chats that do not begin with a system message of their own.
+    system: str | None = None
+    not_special: Names = ()
     # With `task: qa`, ids and numbers that have a rank go with the tokens. This caps their lists.
     max_per_token: Count | None = None
 
     @property
     def is_sequence(self) -> bool:
         return self.type in ("text", "ids")
+
+    @property
+    def parsed_template(self) -> Template | None:
+        return None if self.template is None else parse_template(self.template)
 
     @pydantic.model_validator(mode="after")
     def _keys_suit_the_type(self) -> Self:
@@ -42,6 +70,8 @@ class Feature(ValueSettings):
             raise BadSetting(
                 [key], f"{key} does not apply to a feature of type {self.type}. Remove it."
             )
+        for key in sorted(changed & _TEMPLATE_KEYS) if self.template is None else ():
+            raise BadSetting([key], f"{key} applies only with a `template`. Add one, or remove it.")
         if self.type == "text" and self.tokenizer is None:
             raise ValueError(
                 "a text feature needs a tokenizer, such as "
@@ -77,7 +107,7 @@ def tags_of(text: str, features: Mapping[str, Feature]) -> list[str]:
 
 
 def check_tags(features: Mapping[str, Feature]) -> None:
-    texts = [name for name, each in features.items() if each.type == "text"]
+    texts = [name for name, each in features.items() if each.type == "text" and not each.template]
     for name, feature in features.items():
         if feature.of is not None and feature.of not in texts:
             raise BadSetting(

@@ -35,10 +35,11 @@ def keys_of(sequence: str) -> SequenceKeys:
     return SequenceKeys(*(f"{sequence}_{suffix}" for suffix in SequenceKeys._fields))
 
 
-# Tags and templates add these. Each yields to a feature that has its name.
+# Tags, templates and left padding add these. Each yields to a feature that has its name.
 word_ids = "{}_word_ids".format
 type_ids = "{}_type_ids".format
 loss_mask = "{}_loss_mask".format
+padding_mask = "{}_padding_mask".format
 update_loss_tokens = "{}_update_loss_tokens".format
 
 

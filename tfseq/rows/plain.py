@@ -29,9 +29,12 @@ class PlainSequence:
     def __init__(self, name: str, job: RowJob) -> None:
         self.name, self.job = name, job
         self.feature, self.encoder = job.settings.features[name], job.encoders[name]
-        self.padding = Padding(self.encoder.pad_id, (self.feature.pad_to,), name)
+        is_left = job.mode == "infer" and self.feature.infer_padding == "left"
+        self.padding = Padding(self.encoder.pad_id, (self.feature.pad_to,), name, is_left)
         # By batch key.
         self.paddings = {keys.keys_of(name).ids: self.padding}
+        if is_left:
+            self.paddings[keys.padding_mask(name)] = self.padding.of_zeros()
 
     def tokenize(self, examples: Examples) -> Examples:
         """Its ids and `token_columns`, or nothing where the tokenizer alone makes them."""
@@ -58,8 +61,11 @@ class PlainSequence:
         return {key: self.encoder.truncate(each) for key, each in tokens.items()}
 
     def finish(self, tokens: Mapping[str, tf.RaggedTensor]) -> Finished:
-        """What rows hold for its `token_columns`, which are 0 for BOS and EOS."""
-        return Finished({}, {})
+        """What rows hold beside the ids. Its `token_columns` are 0 for BOS and EOS."""
+        ids, finished = tokens[self.name], Finished({}, {})
+        if self.padding.is_left:
+            finished.fields[keys.padding_mask(self.name)] = tf.ones_like(ids, tf.bool)
+        return finished
 
     @property
     def is_split(self) -> bool:

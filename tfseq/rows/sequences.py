@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfseq.errors import DataError
+from tfseq.errors import DataError, TemplateError
 from tfseq.rows import keys
 from tfseq.rows.base import (
     BatchingLimits,
@@ -21,6 +21,8 @@ from tfseq.rows.base import (
 from tfseq.rows.features import check_tags, tags_of
 from tfseq.rows.plain import PlainSequence
 from tfseq.rows.tags import TaggedWords
+from tfseq.rows.templates.rules import check_templates
+from tfseq.rows.templates.sequence import FilledTemplate
 from tfseq.support.ragged import Examples, Field, row_numbers, take, where
 from tfseq.support.settings import BadSetting
 
@@ -31,9 +33,7 @@ class SequenceRows(RowMaker):
     def __init__(self, job: RowJob) -> None:
         super().__init__(job)
         features = job.settings.features
-        self._sequences = {
-            name: _sequence(name, job) for name in job.encoders if name in job.columns
-        }
+        self._sequences = {name: _sequence(name, job) for name in _held(job)}
         if not self._sequences:
             raise DataError(
                 f"The {job.mode} data holds none of the features {', '.join(job.encoders)}. "
@@ -63,6 +63,7 @@ class SequenceRows(RowMaker):
     def check_features(cls, settings: RowSettings) -> None:
         super().check_features(settings)
         check_tags(settings.features)
+        check_templates(settings)
 
     @classmethod
     def check_batching(cls, settings: RowSettings, batching: BatchingLimits) -> None:
@@ -84,6 +85,10 @@ class SequenceRows(RowMaker):
             composed |= sequence.tokenize(examples)
         others = {name: each for name, each in examples.items() if name not in composed}
         return super().tokenize(others) | composed
+
+    @property
+    def features(self) -> list[str]:
+        return list(self._sequences)
 
     def text_of(self, feature: str, examples: Examples) -> Field:
         return self._sequences[feature].text(examples)
@@ -137,7 +142,26 @@ class SequenceRows(RowMaker):
         return Outcomes(dropped, {note: mask & ~is_gone for note, mask in noted.items()}), is_gone
 
 
+def _held(job: RowJob) -> list[str]:
+    """The sequences whose columns the examples have. None may have only some of them."""
+    needs = {name: job.settings.needs_of(name, job.mode) for name in job.encoders}
+    held = [name for name in needs if {*needs[name]} <= {*job.columns}]
+    unused = {*job.columns} - {column for name in held for column in needs[name]}
+    for name in needs:
+        if name not in held and unused & job.settings.columns_of(name).keys():
+            missing = next(each for each in needs[name] if each not in job.columns)
+            remedy = "Give it a file or a column."
+            if missing in job.settings.constant_names:
+                remedy = f"Set data.{job.mode}.constants.{missing}."
+            raise TemplateError(
+                f"The {job.mode} data has no {missing}, for features.{name}.template. {remedy}"
+            )
+    return held
+
+
 def _sequence(name: str, job: RowJob) -> PlainSequence:
+    if job.settings.features[name].template:
+        return FilledTemplate(name, job)
     return (TaggedWords if tags_of(name, job.settings.features) else PlainSequence)(name, job)
 
 

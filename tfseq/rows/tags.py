@@ -1,11 +1,12 @@
 """A list of words with a tag for each, which goes to the word's first piece."""
 
+import dataclasses
 from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tfseq.rows import keys
-from tfseq.rows.base import Outcomes, Padding, RowJob
+from tfseq.rows.base import Outcomes, RowJob
 from tfseq.rows.features import tags_of
 from tfseq.rows.plain import Finished, PlainSequence, TokenColumns
 from tfseq.support import graphs
@@ -25,7 +26,7 @@ class TaggedWords(PlainSequence):
         # Each piece's word, counted from 1, and whether the piece is that word's first.
         self._word, self._opens = f"{name}:word", f"{name}:opens"
         self.token_columns = (self._word, self._opens, *self._tags)
-        self.paddings[keys.word_ids(name)] = Padding(-1, self.padding.shape, name)
+        self.paddings[keys.word_ids(name)] = dataclasses.replace(self.padding, value=-1)
         for each in self._tags:
             self.paddings |= dict.fromkeys([each, keys.loss_mask(each)], self.padding.of_zeros())
 
@@ -69,7 +70,8 @@ class TaggedWords(PlainSequence):
 
     def finish(self, tokens: Mapping[str, tf.RaggedTensor]) -> Finished:
         word, opens = tokens[self._word], tokens[self._opens]
-        finished = Finished({keys.word_ids(self.name): word.with_values(word.values - 1)}, {})
+        finished = super().finish(tokens)
+        finished.fields[keys.word_ids(self.name)] = word.with_values(word.values - 1)
         for each in self._tags:
             finished.fields[each] = tokens[each]
             finished.fields[keys.loss_mask(each)] = tf.cast(opens, tf.float32)

@@ -1,6 +1,7 @@
 """Checks that run inside a graph, and checks of what a traced function holds."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -26,6 +27,15 @@ def bounded(values: Any, lowest: float, highest: float, message: str) -> Any:
     first = tf.reduce_sum(outside[:1])
     with tf.control_dependencies([require(tf.size(outside) == 0, message, first)]):
         return tf.nest.map_structure(tf.identity, values)
+
+
+def places_among(values: tf.Tensor, known: Sequence[str], message: str) -> tf.Tensor:
+    """Each string's int32 place in a short list. `{}` stands for one that is not in it."""
+    distinct, which = tf.unique(values)
+    matches = distinct[:, None] == tf.constant(list(known))
+    unknown = tf.boolean_mask(distinct, ~tf.reduce_any(matches, axis=1))
+    with tf.control_dependencies([require(tf.size(unknown) == 0, message, unknown[:1])]):
+        return tf.gather(tf.argmax(matches, axis=1, output_type=tf.int32), which)
 
 
 def stateful_ops(function: Any) -> list[str]:

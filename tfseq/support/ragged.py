@@ -29,6 +29,19 @@ def row_sums(rows: tf.RaggedTensor) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(rows.values, row_numbers(rows), rows.nrows())
 
 
+def row_counts(rows: tf.RaggedTensor, flags: tf.Tensor) -> tf.Tensor:
+    """How many of each row's flags, one for each of the flat values, are true; as int32."""
+    at_edges = tf.gather(tf.pad(tf.cumsum(tf.cast(flags, tf.int32)), [[1, 0]]), rows.row_splits)
+    return at_edges[1:] - at_edges[:-1]
+
+
+def previous_in_row(flags: tf.RaggedTensor) -> tf.Tensor:
+    """For each of the flat flags, the one before it; false at the start of a row."""
+    starts = flags.row_starts()
+    shifted = tf.concat([[False], flags.values], 0)
+    return tf.tensor_scatter_nd_update(shifted, starts[:, None], starts < 0)[:-1]
+
+
 def masked(rows: tf.RaggedTensor, kept: tf.Tensor) -> tf.RaggedTensor:
     """`tf.ragged.boolean_mask`, with a flag for each of the flat values."""
     lengths = row_sums(rows.with_values(tf.cast(kept, rows.row_splits.dtype)))

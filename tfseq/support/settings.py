@@ -43,6 +43,7 @@ Path = Annotated[str, pydantic.Field(min_length=1), pydantic.BeforeValidator(_ab
 Paths = Annotated[
     tuple[Path, ...], pydantic.Field(min_length=1), pydantic.BeforeValidator(_as_list)
 ]
+Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(_as_list)]
 # Lengths and budgets are int32 in the graph.
 Count = Annotated[int, pydantic.Field(gt=0, lt=2**31), pydantic.BeforeValidator(_not_boolean)]
 Natural = Annotated[int, pydantic.Field(ge=0, lt=2**31), pydantic.BeforeValidator(_not_boolean)]

@@ -93,13 +93,13 @@ class _Table:
 
     def _find_places(self) -> dict[str, int]:
         source = self._source
-        if source.corpus.columns:
-            return {name: self._place(source.corpus.columns[name]) for name in source.features}
+        if columns := source.corpus.columns:
+            return {name: self._place(name, columns[name]) for name in source.features}
         if self._header is None:
             return self._in_order()
         found = [name for name in source.features if _named(self._header, name)]
         wanted = {*found, *source.required} or source.features
-        return {name: self._place(name) for name in source.features if name in wanted}
+        return {name: self._place(name, name) for name in source.features if name in wanted}
 
     def _in_order(self) -> dict[str, int]:
         names, width = list(self._source.features), len(self._first)
@@ -109,18 +109,20 @@ class _Table:
             raise self._refusal(f"has {_columns(width)} for the features {', '.join(names)}")
         return {name: place for place, name in enumerate(names[:width])}
 
-    def _place(self, column: int | str) -> int:
+    def _place(self, name: str, column: int | str) -> int:
         if isinstance(column, int):
             places = [column] if column < len(self._first) else []
         else:
             places = _named(self._first, column)
         if len(places) != 1:
-            raise self._refusal(f"has {'more than one' if places else 'no'} column {column!r}")
+            raise self._refusal(
+                f"has {'more than one' if places else 'no'} column {column!r}", name
+            )
         return places[0]
 
-    def _refusal(self, problem: str) -> DataError:
+    def _refusal(self, problem: str, name: str | None = None) -> DataError:
         found = ", ".join(f"{at}: {reprlib.repr(cell)}" for at, cell in enumerate(self._first[:50]))
-        return DataError(
+        return self._source.error_for(name)(
             f"{self._path}:{self._line}: the table {problem}. Split at {self._delimiter!r}, its "
             f"columns are {found}. Set `columns` (names, or numbers from 0), `delimiter` or "
             "`header`, and remove any lines above the table."

@@ -47,11 +47,11 @@ def windows_of(settings: RowSettings) -> Windows:
 
 def check_no_length_limits(settings: RowSettings, may_be_cut: str = "") -> None:
     for name, feature in settings.features.items():
-        if feature.type == "tags":
+        if feature.type == "tags" or feature.template or feature.infer_padding == "left":
             raise BadSetting(
                 ["features", name],
-                f"features.{name}: windows cannot hold tags. Remove windows; `overflow: split` "
-                "keeps all of a long text.",
+                f"features.{name}: windows cannot hold tags, a template or left padding. Remove "
+                "windows; `overflow: split` keeps all of a long text.",
             )
         if feature.pad_to:
             raise BadSetting(

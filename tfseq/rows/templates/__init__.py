@@ -1,0 +1,1 @@
+"""One row from several columns, or from the turns of a chat."""

@@ -1,0 +1,188 @@
+"""Chooses each example's runs of parts, and the values that fill them."""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from tfseq.rows.base import RowJob
+from tfseq.rows.templates.parts import Origin, Part, Run, stand_apart
+from tfseq.rows.templates.specials import SpecialTokens
+from tfseq.rows.templates.syntax import CONTENT, Pattern, Slot, Template, filled, prompt_of
+from tfseq.support import graphs
+from tfseq.support.ragged import Examples, joined, row_numbers
+from tfseq.tokenizers.words import singly
+
+_SPACES = "[" + re.escape("".join(filter(str.isspace, map(chr, range(0x3001))))) + "]+"
+
+
+class TextFilling:
+    """An example is one run. There is one for each choice of constants that the config has."""
+
+    def __init__(self, name: str, template: Template, job: RowJob, specials: SpecialTokens) -> None:
+        self._name, self._template, self._specials = name, template, specials
+        self._feature = feature = job.settings.features[name]
+        self.is_prompt = job.mode == "infer" and bool(feature.train_on)
+        self._constants = job.settings.constants_of(name)
+        choices = dict.fromkeys(
+            tuple(given[each] for each in self._constants)
+            for given in job.settings.constants or [{}]
+            if given.keys() >= {*self._constants}
+        )
+        self._choices = ["\n".join(choice) for choice in choices]
+        self._by_choice = [
+            self._runs(dict(zip(self._constants, choice, strict=True))) for choice in choices
+        ]
+        self.runs = [run for runs in self._by_choice for run in runs]
+
+    @property
+    def parts_stand_apart(self) -> bool:
+        return all(map(stand_apart, self.runs))
+
+    def shortest(self) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """As `__call__`, for each choice of constants, with a letter in each field."""
+        return singly(tf.range(len(self.runs))), tf.fill(
+            [len(self.runs), len(self._slots) or 1], "a"
+        )
+
+    def __call__(self, examples: Examples) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """The numbers of each example's runs, and a row of values for each of those."""
+        return singly(self._choice(examples)), self._values(examples)
+
+    def text(self, examples: Examples) -> tf.Tensor:
+        """Each example's values, with spaces between them."""
+        return tf.strings.reduce_join(self._values(examples), 1, separator=" ")
+
+    def _values(self, examples: Examples) -> tf.Tensor:
+        values = [
+            _trimmed(examples[name]) if trim else examples[name] for name, trim in self._slots
+        ]
+        return tf.stack(values or [tf.zeros_like(examples["index"], tf.string)], 1)
+
+    @functools.cached_property
+    def _slots(self) -> list[Slot]:
+        pattern = self._pattern(dict.fromkeys(self._constants, ""))
+        return [item for item in pattern if isinstance(item, Slot)]
+
+    def _pattern(self, constants: Mapping[str, str]) -> Pattern:
+        pattern = filled(self._template.patterns[""], constants)
+        return prompt_of(pattern, self._feature.train_on) if self.is_prompt else pattern
+
+    def _runs(self, constants: Mapping[str, str]) -> list[Run]:
+        return [self._run(self._pattern(constants), self._feature.train_on)]
+
+    def _run(self, pattern: Pattern, trained: tuple[str, ...] = ()) -> Run:
+        run, slots, ids = [], itertools.count(), self._specials.ids
+        for item in pattern:
+            if isinstance(item, Slot):
+                origin = Origin.TRAINED_FIELD if item.name in trained else Origin.FIELD
+                run.append(Part(origin, slot=next(slots)))
+                continue
+            for text in self._specials.split(item):
+                is_special = text in ids
+                run.append(
+                    Part(Origin.SPECIAL, "", ids[text]) if is_special else Part(Origin.TEXT, text)
+                )
+        return run
+
+    def _choice(self, examples: Examples) -> tf.Tensor:
+        if not self._constants:
+            return tf.zeros_like(examples["index"], tf.int32)
+        return graphs.places_among(
+            tf.strings.join([examples[name] for name in self._constants], "\n"),
+            self._choices,
+            f"Found {{}} for {' and '.join(self._constants)}, which no corpus of the config has "
+            "among its `constants`. Use one that it has.",
+        )
+
+
+class ChatFilling(TextFilling):
+    """A chat is an opening, a run for each turn and, in a prompt, the start of one more.
+
+    The runs of each choice of constants are: the roles', two openings, and that start.
+    """
+
+    @property
+    def parts_stand_apart(self) -> bool:
+        pairs = (pair for runs in self._by_choice for pair in itertools.product(runs[:-1], runs))
+        return all(stand_apart([*first, *second]) for first, second in pairs)
+
+    def shortest(self) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        roles, width = list(self._template.patterns), len(self._by_choice[0])
+        turn = roles.index((*self._feature.train_on, roles[-1])[0])
+        rows = [[start + len(roles), start + turn] for start in range(0, len(self.runs), width)]
+        return tf.ragged.constant(rows), tf.fill([2 * len(rows), 1], "a")
+
+    def __call__(self, examples: Examples) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        chats, patterns = examples[self._name], self._template.patterns
+        roles, known = list(patterns), self._template.roles
+        names, content = self._turns(chats)
+        message = (
+            f"A chat in {self._name} has the role {{}}, which its template lacks. Add it there."
+        )
+        role = graphs.places_among(names, list(known), message)
+        role = tf.gather([roles.index(each) for each in known.values()], role)
+        trims = [Slot(CONTENT, trim=True) in each for each in patterns.values()]
+        if any(trims):
+            content = tf.where(tf.gather(trims, role), _trimmed(content), content)
+        # With a place before the first turn and one after the last, for the other runs to read.
+        role, content = (
+            tf.pad(role, [[1, 1]], constant_values=-1),
+            tf.pad(content, [[1, 1]], constant_values=""),
+        )
+
+        start, turns = chats.row_starts(), chats.row_lengths()
+        has_system = (turns > 0) & (
+            tf.gather(role, start + 1) == [*roles, "system"].index("system")
+        )
+        if self.is_prompt:
+            is_answered = tf.gather(role, start + turns) == roles.index(self._feature.train_on[0])
+            turns -= tf.cast((turns > 0) & is_answered, tf.int64)
+        places = tf.ragged.range(turns + 1 + int(self.is_prompt))
+        chat = row_numbers(places)
+        turn = tf.gather(start, chat) + places.values
+        run = tf.where(
+            places.values > tf.gather(turns, chat), len(roles) + 2, tf.gather(role, turn)
+        )
+        opening = len(roles) + tf.cast(~has_system, tf.int32)
+        run = tf.where(places.values == 0, tf.gather(opening, chat), run)
+        run += tf.gather(self._choice(examples), chat) * len(self._by_choice[0])
+        return places.with_values(run), tf.gather(content, turn)[:, None]
+
+    def text(self, examples: Examples) -> tf.Tensor:
+        chats = examples[self._name]
+        return joined(chats.with_values(self._turns(chats)[1]), " ")
+
+    def _turns(self, chats: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The role and the content of every turn."""
+        turns = chats.values
+        message = f"A turn in {self._name} is not two strings. Give its role and its content."
+        with tf.control_dependencies(
+            [graphs.require(tf.reduce_all(turns.row_lengths() == 2), message)]
+        ):
+            return turns.values[::2], turns.values[1::2]
+
+    def _runs(self, constants: Mapping[str, str]) -> list[Run]:
+        feature = self._feature
+        patterns = {role: filled(each, constants) for role, each in self._template.patterns.items()}
+        opening = self._run(() if feature.bos else (self._template.opening,))
+        system = (
+            () if feature.system is None else filled(patterns["system"], {CONTENT: feature.system})
+        )
+        start = prompt_of(patterns[feature.train_on[0]], [CONTENT]) if self.is_prompt else ()
+        return [
+            *(
+                self._run(each, (CONTENT,) * (role in feature.train_on))
+                for role, each in patterns.items()
+            ),
+            opening,
+            [*opening, *self._run(system)],
+            self._run(start),
+        ]
+
+
+def _trimmed(texts: tf.Tensor) -> tf.Tensor:
+    """As Python's `strip`, and so as Jinja's `trim`."""
+    return tf.strings.regex_replace(texts, f"^{_SPACES}|{_SPACES}$", "")

@@ -1,0 +1,108 @@
+"""Tokenizes filled-in templates whole, and tells from which part each token comes."""
+
+import enum
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfseq.support.ragged import row_numbers, where
+from tfseq.tokenizers import Tokenizer
+from tfseq.tokenizers.characters import previous, running_count
+from tfseq.tokenizers.vocabulary import ASCII_SPACES
+from tfseq.tokenizers.words import regroup, replace_rows, singly
+
+
+class Origin(enum.IntEnum):
+    TEXT = 0
+    SPECIAL = 1
+    FIELD = 2
+    TRAINED_FIELD = 3
+
+
+# A token's code is its type id times this, plus its origin.
+ORIGINS = len(Origin)
+
+
+class Part(NamedTuple):
+    origin: Origin
+    text: str = ""
+    special_id: int = -1
+    # For a field: its place among the values that fill the run.
+    slot: int = 0
+
+
+# The parts of a whole template, or of one turn of a chat.
+Run = Sequence[Part]
+
+
+def stand_apart(run: Run) -> bool:
+    """Whether a space or a special token stands between any two parts."""
+    return all(
+        Origin.SPECIAL in (left.origin, right.origin)
+        or {*left.text[-1:], *right.text[:1]} & {*ASCII_SPACES}
+        for left, right in itertools.pairwise(run)
+    )
+
+
+class RunTokenizer:
+    """With `by_part`, the parts may be tokenized one by one, which needs no offsets."""
+
+    def __init__(self, runs: Sequence[Run], tokenizer: Tokenizer, by_part: bool) -> None:
+        self._tokenizer, self._by_part = tokenizer, by_part
+        self._parts = [part for run in runs for part in run] or [Part(Origin.TEXT)]
+        self._edges = list(itertools.accumulate(map(len, runs), initial=0))
+
+    def __call__(
+        self, runs: tf.RaggedTensor, values: tf.Tensor
+    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """Each example's ids and codes, from its runs' numbers and a row of `values` for each."""
+        edges = (tf.gather(self._edges, runs.values + step) for step in (0, 1))
+        of_runs = tf.ragged.range(*edges)
+        parts = regroup(of_runs, runs.row_splits)
+        origin, text, special_id, slot = (
+            tf.gather(list(column), parts.values) for column in zip(*self._parts, strict=True)
+        )
+        is_field, is_special = origin >= int(Origin.FIELD), special_id >= 0
+        places = tf.stack([tf.cast(row_numbers(of_runs), tf.int32), slot], 1)
+        text = tf.where(is_field, tf.gather_nd(values, places), text)
+        example = row_numbers(parts)
+
+        if self._by_part:
+            ids = self._tokenizer.encode(text)
+        else:
+            ids = self._in_stretches(text, special_id, example)
+        ids = replace_rows(ids, is_special, singly(tf.boolean_mask(special_id, is_special)))
+
+        fields = running_count(is_field)
+        number = fields[1:] - tf.gather(tf.gather(fields, parts.row_splits), example)
+        codes = tf.cast(tf.maximum(number - 1, 0), tf.int32) * ORIGINS + origin
+        by_example = regroup(ids, parts.row_splits)
+        return by_example, by_example.with_values(tf.gather(codes, row_numbers(ids)))
+
+    def _in_stretches(
+        self, text: tf.Tensor, special_id: tf.Tensor, example: tf.Tensor
+    ) -> tf.RaggedTensor:
+        """The ids of each part. A stretch is all that stands between two special tokens."""
+        is_first = example != previous(example, -1)
+        before = tf.where(is_first, -1, previous(special_id, -1))
+        is_last = tf.concat([is_first, [True]], 0)[1:]
+        after = tf.where(is_last, -1, tf.concat([special_id, [-1]], 0)[1:])
+        opens = (special_id < 0) & (is_first | (before >= 0))
+        firsts, lasts = where(opens), where((special_id < 0) & (is_last | (after >= 0)))
+        # A special token has no text, so it may join any stretch.
+        stretch = tf.maximum(running_count(opens)[1:] - 1, 0)
+        count = tf.size(firsts)
+        texts = tf.strings.unsorted_segment_join(text, stretch, tf.maximum(count, 1))[:count]
+        ids, _, ends = self._tokenizer.encode_between(
+            texts, tf.gather(before, firsts), tf.gather(after, lasts)
+        )
+
+        edges = tf.cumsum(tf.pad(tf.strings.length(text, "UTF8_CHAR"), [[1, 0]]))
+        start, stop = (
+            tf.gather(tf.gather(edges, each), row_numbers(ids)) for each in (firsts, lasts + 1)
+        )
+        last_character = tf.minimum(start + tf.maximum(ends.values, 1), stop) - 1
+        splits = tf.searchsorted(last_character, edges, out_type=tf.int64)
+        return tf.RaggedTensor.from_row_splits(ids.values, splits, validate=False)
