@@ -50,7 +50,6 @@ class Stages:
             for name in split.all_constants[0]
             if name not in spec
         }
-        self._ends = list(itertools.accumulate(sizes))[:-1]
         spec = {**spec, **dict.fromkeys(self._constants, tf.TensorSpec([None], tf.string))}
         job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
         self.maker = maker = config.row_maker(job)
@@ -116,7 +115,7 @@ class Stages:
     def _with_constants(self, examples: Examples) -> Examples:
         if not self._constants:
             return examples
-        corpus = tf.searchsorted(tf.constant(self._ends, tf.int64), examples["index"], "right")
+        corpus = corpus_of(examples[keys.INDEX], self.sizes or [2**62])
         return examples | {name: tf.gather(each, corpus) for name, each in self._constants.items()}
 
     @property

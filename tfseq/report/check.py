@@ -14,6 +14,7 @@ from tfseq.report.batches import batch_figures
 from tfseq.report.dropped import write_dropped
 from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
+from tfseq.report.finished_rows import shown_rows
 from tfseq.report.pretokenized import differences
 from tfseq.report.survey import Survey, survey, survey_sample
 from tfseq.support.log import logger
@@ -43,6 +44,7 @@ def check(
         if input_fn:
             surveyed = survey(input_fn, replicas if mode == "train" else None)
             splits[mode] = figures = split_figures(surveyed)
+            figures["rows"] = shown_rows(input_fn)
             found += findings.of_readers(input_fn.split.stores)
             found += findings.judge(surveyed, figures)
             found += _embeddings(config, surveyed, figures)
@@ -98,13 +100,16 @@ def log_short_form(input_fn: InputFn) -> None:
 def _copies(
     config: Config, modes: list[Mode], tokenized: Mapping[str, str]
 ) -> dict[Mode, dict[str, str]]:
-    texts = [name for name, feature in config.features.items() if feature.tokenizer]
+    columns = config.row_settings.columns
+    texts = [name for name in config.tokenizers if columns.get(name) is config.features[name]]
     known = {f"{mode}.{name}": (mode, name) for mode in modes for name in texts}
     known |= {name: (modes[0], name) for name in texts}
     copies: dict[Mode, dict[str, str]] = {mode: {} for mode in modes}
     for key, path in tokenized.items():
         if key not in known:
-            raise ConfigError(f"--tokenized names {key!r}, which is no text. {suggest(key, known)}")
+            raise ConfigError(
+                f"--tokenized names {key!r}, which is no plain text. {suggest(key, known)}"
+            )
         mode, name = known[key]
         copies[mode][name] = path
     return copies

@@ -22,6 +22,7 @@ def split_figures(survey: Survey) -> Figures:
     return {
         "examples": len(survey.index),
         "kept": int(survey.is_kept.sum()),
+        "cut_share": int(survey.outcomes.noted["cut"].sum()) / max(len(survey.index), 1),
         "dropped": listed(survey.outcomes.dropped),
         "noted": listed(survey.outcomes.noted),
         "features": {name: _feature_figures(survey, name) for name in survey.columns},
@@ -48,6 +49,9 @@ def _feature_figures(survey: Survey, name: str) -> Figures:
             "pieces_per_word": tokens / max(words, 1),
             "characters_per_word": int(column.characters.sum()) / max(words, 1),
         }
+    if name in survey.token_counts and survey.input_fn.mode != "infer":
+        trained, in_rows = survey.token_counts[name].sum(axis=0).tolist()
+        figures["trained_share"] = trained / max(in_rows, 1)
     return figures
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from tfseq.errors import visible
 from tfseq.report.figures import Figures
-from tfseq.report.tables import Table, filter_lines, tables, verdict
+from tfseq.report.finished_rows import LEGEND
+from tfseq.report.tables import Table, filter_lines, finished_rows, tables, verdict
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -48,6 +49,11 @@ def as_html(report: Figures, title: str) -> str:
         *map(_finding, report["findings"]),
         *map(_table, tables(report)),
     ]
+    if rows := finished_rows(report):
+        listed = (
+            f"<dt>{_text(place)}</dt><dd><bdi>{_text(text)}</bdi></dd>" for place, text in rows
+        )
+        parts.append(f"<h2>Finished rows</h2><p>{LEGEND}.</p><dl>{''.join(listed)}</dl>")
     if plots:
         parts += [
             "<h2>Examples by length in tokens</h2><p>Red bars are past the limit.</p>",

@@ -11,6 +11,7 @@ from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.stages import Made
 from tfseq.pipeline.stream import scan
 from tfseq.report.batches import BatchSizes, batch_sizes
+from tfseq.report.finished_rows import token_counts
 from tfseq.rows.base import Outcomes
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support.ragged import Examples, Field, row_numbers, row_sums
@@ -46,6 +47,8 @@ class Survey:
     columns: dict[str, Measures]
     # Of all features but `weight`.
     hash: np.ndarray
+    # See `token_counts`.
+    token_counts: dict[str, np.ndarray]
     batches: BatchSizes | None
 
     @property
@@ -116,9 +119,9 @@ def survey_sample(input_fn: InputFn) -> Survey:
 
 
 def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Survey:
-    index, outcomes, columns, joint = measured
+    index, outcomes, columns, joint, counts = measured
     in_order = {name: columns[name] for name in input_fn.config.features if name in columns}
-    return Survey(input_fn, index, outcomes, in_order, joint, batches)
+    return Survey(input_fn, index, outcomes, in_order, joint, counts, batches)
 
 
 def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
@@ -132,8 +135,10 @@ def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
         )
         for name in maker.features
     }
-    held = [name for name in input_fn.config.features if name in raw and name != "weight"]
-    return raw["index"], made.outcomes, columns, joint_hashes(hashes(raw[name]) for name in held)
+    config, index = input_fn.config, raw["index"]
+    held = [name for name in config.row_settings.columns if name in raw and name != "weight"]
+    joint = joint_hashes(hashes(raw[name]) for name in held)
+    return index, made.outcomes, columns, joint, token_counts(config, index, made.rows)
 
 
 def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor) -> Measures:

@@ -47,6 +47,14 @@ def tables(report: Figures) -> Iterator[Table]:
     ids = {"Highest id": "highest_id:,", "Vocabulary": "vocab_size:,"}
     ids |= {"Embedding rows": "embedding_rows:,", "Unknown": "unknown_rate:.2%"}
     yield _by_row("Ids", features, ids | {"Pieces a word": "pieces_per_word:.2f"})
+    shares = {
+        f"{mode}.{row['feature']}": {**split, **split["features"][row["feature"]]}
+        for mode, split in splits.items()
+        for row in split["rows"]
+    }
+    if shares:
+        columns = {"Tokens trained on": "trained_share:.1%", "Examples cut": "cut_share:.1%"}
+        yield _by_row("Templates and tags", shares, columns)
     if "train" in splits:
         batches = splits["train"]["batches"]
         yield _batches(batches)
@@ -55,6 +63,17 @@ def tables(report: Figures) -> Iterator[Table]:
             same |= {"Same average batch": "same_average_batch:,"}
             columns = {"Replaces sentences": "sentences:,", **same}
             yield _by_row("From sentences to tokens", batches["token_budgets"], columns)
+
+
+def finished_rows(report: Figures) -> list[tuple[str, str]]:
+    """Where each row comes from, and its tokens. Those of eval are made as training's are."""
+    splits = report["splits"]
+    return [
+        (f"{mode}.{row['feature']}, {row['file']}:{row['line']}", row["text"])
+        for mode in splits
+        if mode != "eval" or "train" not in splits
+        for row in splits[mode]["rows"]
+    ]
 
 
 def _by_row(title: str, rows: dict[str, Figures], columns: dict[str, str]) -> Table:

@@ -7,7 +7,8 @@ from rich.text import Text
 
 from tfseq.errors import visible
 from tfseq.report.figures import Figures
-from tfseq.report.tables import filter_lines, tables, verdict
+from tfseq.report.finished_rows import LEGEND
+from tfseq.report.tables import filter_lines, finished_rows, tables, verdict
 
 _COLORS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _SHOWN_PLACES = 3
@@ -27,9 +28,15 @@ def print_report(report: Figures) -> None:
         for name, feature in report["splits"].get("train", {}).get("features", {}).items():
             console.print(f"Lengths of {visible(name)}: {_sketch(feature['lengths'])}")
 
-    def say(*parts: str | tuple[str, str]) -> None:
+    def say(*parts: str | Text | tuple[str, str]) -> None:
         console.print(Text.assemble(*parts), soft_wrap=True)
 
+    if finished := finished_rows(report):
+        say(("\nFinished rows", "bold"), f": {LEGEND}")
+    for origin, text in finished:
+        tokens = Text(visible(text))
+        tokens.highlight_regex("⟦.*?⟧", "green")
+        say((f"  {visible(origin)}\n    ", "dim"), tokens)
     for finding in report["findings"]:
         level = (f"\n{finding['level']}", _COLORS[finding["level"]])
         say(level, f": data.{finding['split']}: {visible(finding['message'])}")

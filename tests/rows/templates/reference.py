@@ -6,7 +6,7 @@ import tfseq
 
 
 def expected(tokenizer, parts):
-    """Ids, type ids and loss mask. A part is a text, or a field's text and whether it is trained."""
+    """Ids, type ids and loss mask. A field's part is its text and whether it is trained."""
     text, owners, field = "", [], -1
     for part in parts:
         value, is_trained = (part, False) if isinstance(part, str) else part

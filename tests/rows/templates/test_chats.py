@@ -16,7 +16,7 @@ TURNS = {
     "assistant": "[CLS]z {content}[SEP]:",
 }
 CHAT = {"template": TURNS, "train_on": "assistant"}
-MARKS = "im_start im_end begin_of_text start_header_id end_header_id eot_id".split()
+MARKS = ["im_start", "im_end", "begin_of_text", "start_header_id", "end_header_id", "eot_id"]
 
 
 def chat(*turns):
