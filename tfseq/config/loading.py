@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
+from tfseq.config.names import with_names_from_data
 from tfseq.config.overrides import Overrides, blame, marked, overridden
 from tfseq.config.root import Config
 from tfseq.errors import ConfigError
@@ -21,6 +22,7 @@ def load_config(source: ConfigLike, overrides: Overrides | None = None) -> Confi
     """Reads and checks a config, given as a YAML file's path or as a dict.
 
     The vocabularies need not exist yet. Those that do are held against `embedding_rows`.
+    Each `names: auto` is replaced by the names that the training data has.
 
     Args:
       source: The path, the dict, or a config that was loaded before.
@@ -33,7 +35,7 @@ def load_config(source: ConfigLike, overrides: Overrides | None = None) -> Confi
         settings.check()
         if feature.embedding_rows and all(map(is_there, settings.files().values())):
             check_tokenizer(name, feature, settings.load())
-    return config
+    return with_names_from_data(config)
 
 
 def parse_config(

@@ -1,5 +1,6 @@
 """The block store: a corpus's checked, raw examples, in blocks that a graph can seek."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -178,14 +179,21 @@ def _reading_options(source: Source) -> list[Any]:
     return [corpus, features, source.required, source.is_qa, source.is_qa and source.is_training]
 
 
-def _build(source: Source, stamps: Mapping[str, files.Stamp], path: str) -> Manifest:
+@contextlib.contextmanager
+def unchanged(stamps: Mapping[str, files.Stamp]) -> Iterator[None]:
+    """Raises if a file is written to while the block reads it."""
     files.wait_until_settled(stamps.values())
-    columns, chunks, notices = read_records(source)
-    description = f"Storing {os.path.basename(source.paths[0])}"
-    manifest = write_blocks(path, columns, _numbered(chunks), description)
+    yield
     for name, stamp in stamps.items():
         if files.stamp(name) != stamp:
             raise DataError(f"{name} changed while it was read. Run again once it is complete.")
+
+
+def _build(source: Source, stamps: Mapping[str, files.Stamp], path: str) -> Manifest:
+    with unchanged(stamps):
+        columns, chunks, notices = read_records(source)
+        description = f"Storing {os.path.basename(source.paths[0])}"
+        manifest = write_blocks(path, columns, _numbered(chunks), description)
     features = [column.name for column in columns if column.name in source.features]
     manifest |= {"features": features, "shards": source.shards}
     return manifest | {"notices": list(notices or ())}

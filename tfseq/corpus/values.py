@@ -20,6 +20,10 @@ _MAX_RANK = 16
 # Stricter than int() and float(), which also take "1_0" and "nan".
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SPACED_IDS = re.compile(r"[-\d\s]*", re.ASCII)
+_Name = Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
+
+# In place of `names`, until loading a config has found them in the training data.
+AUTO = "auto"
 
 
 class ValueSettings(Section):
@@ -27,7 +31,7 @@ class ValueSettings(Section):
 
     type: Literal["text", "ids", "label", "number", "tags"] = "text"
     # A label's id is its place in this list. Without it, labels are the ids themselves.
-    names: tuple[Annotated[str, pydantic.Field(coerce_numbers_to_str=True)], ...] | None = None
+    names: tuple[_Name, ...] | Literal["auto"] | None = None
     # How deeply an example's ids are nested; by default, as in the corpus. 1 for a list of words.
     rank: Count | None = None
     embedding_rows: Count | None = None
@@ -55,7 +59,10 @@ def converter(name: str, feature: ValueSettings) -> Callable[[Any], Any]:
         return functools.partial(_number, *feature.bounds(name))
     if feature.type == "text":
         return functools.partial(_each, text) if feature.rank else text
-    if feature.names:
+    label: Callable[[Any], Any]
+    if feature.names == AUTO:
+        label = _any_name
+    elif feature.names:
         ids = {label: id_ for id_, label in enumerate(feature.names)}
         label = functools.partial(_named_label, ids)
     else:
@@ -128,14 +135,26 @@ def _numbered_label(lowest: float, highest: float, value: Any) -> int:
     if number is None or not lowest <= number <= highest or number % 1:
         raise ValueError(
             f"found {_shown(value)}, but a label is a whole number from 0. If the classes have "
-            "names, list them in the feature's `names`."
+            "names, list them in the feature's `names`, or set `names: auto`."
         )
     return int(number)
 
 
-def _named_label(ids: Mapping[str, int], value: Any) -> int:
+def _name_of(value: Any) -> str:
     label = _plain(value)
-    label = label if isinstance(label, str) else _shown(label)
+    return label if isinstance(label, str) else _shown(label)
+
+
+def _any_name(value: Any) -> str:
+    name = _name_of(value)
+    # NaN is how a table of numbers spells an empty cell.
+    if not (name and isinstance(value, str | bytes | int | float)) or value != value:
+        raise ValueError(f"found {_shown(value)}, but a class needs a name. Give it one.")
+    return text(name).decode()
+
+
+def _named_label(ids: Mapping[str, int], value: Any) -> int:
+    label = _name_of(value)
     if label in ids:
         return ids[label]
     if label.isdecimal():

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
+from tfseq.config.names import with_names_from_data
 from tfseq.corpus import Location
 from tfseq.corpus.shelf import Slices
 from tfseq.errors import ConfigError
@@ -69,7 +70,7 @@ class InputFn:
         self._start = position.parse_start(start)
         # Sampling the corpus needs eager execution, even when the caller is building a graph.
         with tf.init_scope(), tf.device("CPU"):
-            self.config, self.mode = parse_config(config), mode
+            self.config, self.mode = with_names_from_data(parse_config(config)), mode
             self.split = split = OpenSplit(
                 self.config, mode, self._start.format or position.NEWEST_FORMAT
             )

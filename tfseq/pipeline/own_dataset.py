@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
+from tfseq.config.names import with_names_from_data
 from tfseq.corpus.dataset_values import batchable, pool_column, present_features
 from tfseq.corpus.values import ValueSettings
 from tfseq.pipeline import position, preflight, statistics, stream
@@ -40,7 +41,7 @@ def batches(
       input_context: As `distribute_datasets_from_function` passes it.
       epoch: Give each pass its number, for another shuffle and other random transforms.
     """
-    config = parse_config(config)
+    config = with_names_from_data(parse_config(config))
     batching, kind, settings = config.batching_for(mode), config.row_maker, config.row_settings
     worker = Worker.from_context(input_context)
     features = present_features(

@@ -5,7 +5,8 @@ import os
 import tensorflow as tf
 import yaml
 
-from tfseq.config import Config, load_config, parse_config
+from tfseq.config import Config, ConfigLike, load_config, parse_config
+from tfseq.config.names import unnamed_features, with_names
 from tfseq.config.overrides import Overrides
 from tfseq.errors import CheckpointError
 from tfseq.support.compression import compression_suffix
@@ -46,7 +47,20 @@ def read_config(
             f"{model_dir} holds no model. Check --model_dir, or train one there with "
             "`tfseq train --config`."
         )
-    return load_config(parse_config(path or saved, overrides, None if path else model_dir))
+    return config_for(
+        model_dir, parse_config(path or saved, overrides, None if path else model_dir)
+    )
+
+
+def config_for(model_dir: str, given: ConfigLike) -> Config:
+    """Loads a config, in which `names: auto` means those of the model, once there is one."""
+    config, saved = parse_config(given), os.path.join(model_dir, _CONFIG)
+    if unnamed_features(config) and checkpoints.complete(model_dir) and checkpoints.exists(saved):
+        features = parse_config(saved, model_dir=model_dir).features
+        config = with_names(
+            config, {key: each.names for key, each in features.items() if each.names}
+        )
+    return load_config(config)
 
 
 def load_trained(model_dir: str, config: Config, average: int = 1) -> Task:

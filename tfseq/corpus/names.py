@@ -1,0 +1,54 @@
+"""Finds the classes of labels and tags in a corpus, for `names: auto`."""
+
+import pathlib
+from collections.abc import Iterable
+
+from tfseq.corpus.cache import Manifest
+from tfseq.corpus.readers import read_records
+from tfseq.corpus.source import Source
+from tfseq.corpus.store import entry_for, unchanged
+from tfseq.corpus.values import AUTO
+from tfseq.errors import DataError
+from tfseq.support.progress import progress
+
+# A model's resolved_config.yaml lists them, and must stay within the limits of a config.
+MOST_NAMES = 50_000
+
+
+def names_in(source: Source, cache_dir: str | None) -> dict[str, list[str]]:
+    """By feature. It costs a pass over the files, once."""
+    entry = entry_for(source, cache_dir)
+
+    def build(path: str) -> Manifest:
+        pathlib.Path(path).touch()
+        with unchanged(entry.stamps):
+            return {"names": _read_names(source)}
+
+    return entry.load_or_build(build)["names"]
+
+
+def in_order(names: Iterable[str], are_tags: bool) -> tuple[str, ...]:
+    """Whole numbers by value, and others by code point. The tag O gets id 0."""
+
+    def rank(name: str) -> tuple[bool, float, str]:
+        is_whole = name.removeprefix("-").isdecimal()
+        return not (are_tags and name == "O"), float(name if is_whole else "inf"), name
+
+    return tuple(sorted(set(names), key=rank))
+
+
+def _read_names(source: Source) -> dict[str, list[str]]:
+    found = {name: set[str]() for name, each in source.features.items() if each.names == AUTO}
+    with progress(f"Finding the names of {' and '.join(found)}") as advance:
+        for chunk in read_records(source).chunks:
+            for name, known in found.items():
+                for row, value in enumerate(chunk.values.get(name, ())):
+                    if row not in chunk.faults:
+                        known.update(value if isinstance(value, list) else [value])
+                if len(known) > MOST_NAMES:
+                    raise DataError(
+                        f"{source.shards[chunk.shard][name]}: {name} has over {MOST_NAMES:,} "
+                        "classes, the limit of `names: auto`. Check `columns`, or number them."
+                    )
+            advance(len(chunk.lines))
+    return {name: list(known) for name, known in found.items()}
