@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfseq.adapters.dense import padded_batch as padded_batch
     from tfseq.adapters.id_guard import check_ids as check_ids
     from tfseq.adapters.keras_fit import for_keras as for_keras
+    from tfseq.adapters.keras_loss import MeanOverTokens as MeanOverTokens
     from tfseq.adapters.ordering import restore_order as restore_order
     from tfseq.adapters.sliding import sliding_windows as sliding_windows
     from tfseq.config import Config as Config
@@ -43,6 +44,7 @@ _MODULE_OF = {
     "Format": "corpus.formats.base",
     "InputFn": "pipeline.input_fn",
     "Malformed": "corpus.records",
+    "MeanOverTokens": "adapters.keras_loss",
     "Random": "transforms.random",
     "Tokenizer": "tokenizers",
     "Transform": "transforms.base",
