@@ -56,3 +56,16 @@ def test_the_language_model_learns_and_never_looks_across_documents(checkout):
     packed = model(*np.int32([[[5, 6, 7, 8, 9]], [[1, 1, 2, 2, 2]], [[0, 1, 0, 1, 2]]]))
     alone = model(*np.int32([[[7, 8, 4]], [[1, 1, 1]], [[0, 1, 2]]]))
     np.testing.assert_allclose(packed[:, 2:], alone, atol=1e-5)
+
+
+def test_distilbert_takes_a_few_steps(tmp_path):
+    pytest.importorskip("keras_hub")
+    example = runpy.run_path(ROOT / "examples" / "distilbert.py")
+    try:
+        tfseq.load_tokenizer({"type": "huggingface", "model": example["MODEL"]})
+    except tfseq.VocabularyError as error:
+        pytest.skip(str(error))
+    rows = ["text,category", "Where is my card?,card", "Where is my card?,cash"]
+    path = support.write_lines(tmp_path / "a.csv", rows)
+    # One text with both labels: whatever the model has learned, it gets exactly one right.
+    assert example["main"](path, path, steps=2) == 0.5
