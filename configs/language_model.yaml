@@ -7,5 +7,8 @@ features:
     # A longer document becomes several examples.
     overflow: split
 data:
-  train: {path: ../data/documents/*.jsonl}
+  train: {path: ../data/documents/train-*.jsonl}
+  eval: {path: ../data/documents/dev.jsonl}
 batching: {method: packed, max_tokens: 2048, max_tokens_per_device: 1024}
+model: {type: "examples.language_model:LanguageModel", width: 32}
+training: {updates: 1000, learning_rate: 0.01, warmup_updates: 10}

@@ -1,49 +1,41 @@
-"""A sentence classifier in a loop of its own.
+"""A sentence classifier. From the root of the checkout:
 
-Usage: python examples/classifier.py configs/classifier.yaml
+tfseq train --config configs/classifier.yaml --model_dir runs/classifier
 """
 
-import sys
-
 import keras
-import numpy as np
 import tensorflow as tf
 
 import tfseq
 
 
-def main(config_path, epochs=5):
-    config = tfseq.load_config(config_path)
-    input_fn = tfseq.make_input_fn(config, "train", epochs=epochs)
-    embedding = keras.layers.Embedding(input_fn.encoders["text"].tokenizer.vocab_size, 32)
-    head = keras.layers.Dense(len(config.features["label"].names))
-    optimizer = keras.optimizers.Adam(0.01)
+class Classifier(tfseq.Task):
+    defaults = {"width": 64, "dropout": 0.2}
 
-    def logits_of(batch):
+    def build_model(self):
+        ids, mask = keras.Input([None], dtype="int32"), keras.Input([None])
+        rows = self.encoders["text"].tokenizer.vocab_size
+        tokens = keras.layers.Embedding(rows, self.options["width"])(ids) * mask[:, :, None]
+        mean = keras.ops.sum(tokens, 1) / keras.ops.maximum(keras.ops.sum(mask, 1, True), 1)
+        head = keras.layers.Dense(len(self.config.features["label"].names))
+        return keras.Model([ids, mask], head(keras.layers.Dropout(self.options["dropout"])(mean)))
+
+    def logits(self, batch, training=False):
         # Masks come from lengths: the id that pads may also be a real token.
         mask = tf.sequence_mask(batch["text_length"], tf.shape(batch["text_ids"])[1], tf.float32)
-        shares = mask / tf.maximum(tf.reduce_sum(mask, 1, keepdims=True), 1)
-        return head(tf.reduce_sum(embedding(batch["text_ids"]) * shares[..., None], 1))
+        return tf.cast(self.model([batch["text_ids"], mask], training=training), tf.float32)
 
-    dataset = input_fn()
+    def loss(self, batch, training):
+        logits = self.logits(batch, training)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label"], logits)
+        return tf.reduce_sum(losses * batch["weight"]), tf.reduce_sum(batch["weight"])
 
-    @tf.function(input_signature=[dataset.element_spec])
-    def step(batch):
-        with tf.GradientTape() as tape:
-            logits = logits_of(batch)
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label"], logits)
-            loss = tf.reduce_mean(losses * batch["weight"])
-        weights = embedding.trainable_weights + head.trainable_weights
-        optimizer.apply(tape.gradient(loss, weights), weights)
+    def metrics(self, batch):
+        real = batch["index"] >= 0
+        right = tf.argmax(self.logits(batch), 1, tf.int32) == batch["label"]
+        return {"accuracy": (tf.math.count_nonzero(right & real), tf.math.count_nonzero(real))}
 
-    for batch in dataset:
-        step(batch)
-
-    evaluation = tfseq.make_input_fn(config, "eval")
-    results = ((batch, tf.argmax(logits_of(batch), 1)) for batch in evaluation())
-    predictions = list(tfseq.restore_order(results))
-    return np.mean(np.equal(predictions, list(evaluation.values("label"))))
-
-
-if __name__ == "__main__":
-    print(f"Accuracy: {main(sys.argv[1]):.1%}")
+    def outputs(self, batch):
+        chances = tf.nn.softmax(self.logits(batch))
+        label = tf.gather(self.config.features["label"].names, tf.argmax(chances, 1))
+        return {"label": label, "probability": tf.reduce_max(chances, 1)}

@@ -1,20 +1,36 @@
-"""The programs in examples/, on the configs that are shipped for them."""
+"""The tasks in examples/, on the configs that are shipped for them."""
 
+import contextlib
 import csv
+import io
 import json
 import pathlib
 import runpy
 import shutil
+import subprocess
+import sys
 
-import numpy as np
 import pytest
 
 import tfseq
 from tests import support
+from tfseq import cli
 
 pytestmark = pytest.mark.slow
 
 ROOT = pathlib.Path(__file__).parents[1]
+IN_A_FRESH_PROCESS = """
+import json, sys
+sys.modules["tfseq"] = None
+import tensorflow as tf, tensorflow_text
+
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], "export")
+    signature = graph.signature_def["serving_default"]
+    outputs = {key: each.name for key, each in signature.outputs.items()}
+    found = session.run(outputs, {signature.inputs["text"].name: sys.argv[1:]})
+print(json.dumps(found, default=lambda x: x.decode() if isinstance(x, bytes) else x.tolist()))
+"""
 
 
 @pytest.fixture
@@ -31,6 +47,28 @@ def test_a_shipped_config_loads_before_its_files_exist(path):
     assert tfseq.load_config(path).split("train").corpora
 
 
+def through_the_commands(name, folder, texts, *settings):
+    """Trains, scores, predicts and exports. Returns the scores and the predictions."""
+
+    def run(command, *flags):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            assert cli.run([command, f"--model_dir={folder / name}", *flags]) == 0
+        return printed.getvalue()
+
+    config = f"--config={folder / 'configs' / name}.yaml"
+    run("train", config, *(f"--set={each}" for each in settings))
+    lines, found = support.write_lines(folder / "lines", texts), folder / "found"
+    run("predict", f"--input={lines}", f"--output={found}")
+    run("export", f"--output={folder / 'export'}")
+    return json.loads(run("evaluate")), list(map(json.loads, support.read_lines(found)))
+
+
+def served(folder, texts):
+    """By the loader that servers use, in a process that cannot import tfseq."""
+    program = [sys.executable, "-c", IN_A_FRESH_PROCESS, *texts]
+    return json.loads(subprocess.check_output(program, cwd=folder))
+
+
 def test_the_classifier_learns_a_telling_word(checkout):
     for seed, name in enumerate(("train", "dev")):
         with (checkout / "data" / "reviews" / f"{name}.csv").open("w", newline="") as file:
@@ -40,22 +78,28 @@ def test_the_classifier_learns_a_telling_word(checkout):
                 for word, label in (("ba", "negative"), ("ko", "positive"))
             ]
             csv.writer(file).writerows([("sentence", "sentiment"), *rows])
-    example = runpy.run_path(ROOT / "examples" / "classifier.py")
-    assert example["main"](checkout / "configs" / "classifier.yaml") > 0.9
+    texts = ["mu ko ko", "ba ba", ""]
+    scores, found = through_the_commands("classifier", checkout, texts, "training.epochs=5")
+    assert scores["accuracy"] > 0.9
+    assert [each["label"] for each in found[:2]] == ["positive", "negative"]
+    exported = served(checkout, texts)
+    assert exported["label"] == [each["label"] for each in found]
+    assert exported["probability"] == pytest.approx([each["probability"] for each in found])
 
 
-def test_the_language_model_learns_and_never_looks_across_documents(checkout):
+def test_the_language_model_learns_and_scores_alike_packed_or_not(checkout):
     lines = [*support.sentences(400), "ba " * 600]
-    for shard in (0, 1):
-        records = [json.dumps({"text": line}) for line in lines[shard::2]]
-        support.write_lines(checkout / "data" / "documents" / f"{shard}.jsonl", records)
-    example = runpy.run_path(ROOT / "examples" / "language_model.py")
-    model, losses = example["main"](checkout / "configs" / "language_model.yaml", updates=15)
-    assert losses[-1] < losses[0] - 0.2
-
-    packed = model(*np.int32([[[5, 6, 7, 8, 9]], [[1, 1, 2, 2, 2]], [[0, 1, 0, 1, 2]]]))
-    alone = model(*np.int32([[[7, 8, 4]], [[1, 1, 1]], [[0, 1, 2]]]))
-    np.testing.assert_allclose(packed[:, 2:], alone, atol=1e-5)
+    for name, texts in {"train-0": lines[::2], "train-1": lines[1::2], "dev": lines[-9:]}.items():
+        records = [json.dumps({"text": line}) for line in texts]
+        support.write_lines(checkout / "data" / "documents" / f"{name}.jsonl", records)
+    texts = lines[-9:]
+    scores, found = through_the_commands("language_model", checkout, texts, "training.updates=20")
+    assert scores["perplexity"] < 100 and len(found) == 9
+    logs, tokens = (sum((x[key] for x in found), []) for key in ("log_probability", "tokens"))
+    assert -sum(logs) / sum(tokens) == pytest.approx(scores["loss"], abs=1e-3)
+    exported = served(checkout, texts)
+    assert exported["log_probability"] == pytest.approx(logs, rel=1e-4)
+    assert exported["index"] == [*range(8), 8, 8, 8]
 
 
 def test_distilbert_takes_a_few_steps(tmp_path):

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from tfseq.rows.qa.answers import best_answers as best_answers
     from tfseq.tokenizers import Tokenizer as Tokenizer
     from tfseq.tokenizers import load_tokenizer as load_tokenizer
+    from tfseq.training.loop import Trainer as Trainer
+    from tfseq.training.model_dir import load_trained as load_trained
+    from tfseq.training.task import Task as Task
     from tfseq.transforms.base import Columns as Columns
     from tfseq.transforms.base import Transform as Transform
     from tfseq.transforms.random import Random as Random
@@ -46,7 +49,9 @@ _MODULE_OF = {
     "Malformed": "corpus.records",
     "MeanOverTokens": "adapters.keras_loss",
     "Random": "transforms.random",
+    "Task": "training.task",
     "Tokenizer": "tokenizers",
+    "Trainer": "training.loop",
     "Transform": "transforms.base",
     "batches": "pipeline.own_dataset",
     "best_answers": "rows.qa.answers",
@@ -54,6 +59,7 @@ _MODULE_OF = {
     "for_keras": "adapters.keras_fit",
     "load_config": "config",
     "load_tokenizer": "tokenizers",
+    "load_trained": "training.model_dir",
     "make_input_fn": "pipeline.input_fn",
     "padded_batch": "adapters.dense",
     "restore_order": "adapters.ordering",

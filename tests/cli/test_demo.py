@@ -17,7 +17,7 @@ from tests import support
 from tests.training import runs
 from tfseq import cli
 from tfseq.cli.demo import starter
-from tfseq.training import checkpoints, model_dir
+from tfseq.training import checkpoints, model_dir, weights
 
 pytestmark = pytest.mark.slow
 
@@ -165,7 +165,7 @@ def test_a_second_run_keeps_edits_and_can_be_averaged(demo, tmp_path, capfd, mon
     model = str(folder / "model")
     task = model_dir.load_trained(model, model_dir.read_config(model), average=2)
     first, second = map(runs.tensors, checkpoints.complete(model))
-    for name, variable in model_dir.model_variables(task).items():
+    for name, variable in weights.model_variables(task).items():
         np.testing.assert_allclose(variable, (first[name] + second[name]) / 2)
 
 

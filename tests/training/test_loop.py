@@ -52,8 +52,9 @@ def test_four_devices_with_accumulation_train_as_one_does(settings, corpus, unbr
     assert {"train/tokens_per_second", "train/padding", "train/input_wait"} < figures.keys()
     config = tfseq.load_config(settings(data={"eval": corpus}))
     alone = model_dir.load_trained(str(unbroken), config)
-    for name, value in alone.evaluate(tfseq.make_input_fn(config, "eval")).metrics.items():
-        assert tf.make_ndarray(figures[f"eval/{name}"]) == pytest.approx(value, abs=1e-4)
+    scores = alone.evaluate(tfseq.make_input_fn(config, "eval"))
+    for name in ("bleu", "chrf", "loss"):
+        assert tf.make_ndarray(figures[f"eval/{name}"]) == pytest.approx(scores[name], abs=1e-4)
 
 
 def test_signals_save_and_other_devices_resume(settings, unbroken, tmp_path):

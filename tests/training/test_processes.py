@@ -13,7 +13,7 @@ import pytest
 
 import tfseq
 from tests import support
-from tests.training import runs
+from tests.training import own_tasks, runs
 from tfseq.training import checkpoints
 from tfseq.training.loop import Trainer
 
@@ -119,3 +119,26 @@ def test_a_kill_during_a_checkpoint_write_loses_nothing(settings, unbroken, tmp_
         Trainer(tfseq.load_config(config), str(folder)).run()
     assert runs.largest_difference(broken, whole) < 1e-5
     assert runs.largest_difference(whole, unbroken) > 1e-3, "dropout had an effect"
+
+
+def test_a_users_task_on_two_workers_ends_as_on_one_device(own, own_unbroken, tmp_path):
+    config = own_tasks.scored(own(eval_every=4, best_metric="loss", patience=1))
+    config = runs.write_config(tmp_path / "config.yaml", own_tasks.capped(config))
+    statuses, logs = run_together([TRAIN, TRAIN], config, tmp_path / "model")
+    assert statuses == [0, 0], logs
+    assert runs.largest_difference(tmp_path / "model", own_unbroken) < 1e-5
+
+
+def test_a_users_task_with_dropout_ends_exactly_the_same_after_a_kill(own, tmp_path):
+    config = own_tasks.capped(own(own_tasks.Noisy, checkpoint_every=3))
+    config = runs.write_config(tmp_path / "config.yaml", config)
+    devices = "--cpu_devices=2"
+    victim = [*dying("updater.Updater.apply", "arguments[1] == 5"), devices]
+    for program, folder, status in (
+        (victim, "broken", -signal.SIGKILL),
+        ([*TRAIN, devices], "broken", 0),
+        ([*TRAIN, devices], "whole", 0),
+    ):
+        statuses, logs = run_together([program], config, tmp_path / folder)
+        assert statuses == [status], logs
+    assert runs.largest_difference(tmp_path / "broken", tmp_path / "whole") == 0

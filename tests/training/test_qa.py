@@ -8,7 +8,6 @@ import tfseq
 import tfseq.cli
 from tests import questions
 from tfseq.training import model_dir
-from tfseq.training.models import ops
 from tfseq.training.tasks import make_task
 
 pytestmark = pytest.mark.slow
@@ -87,11 +86,11 @@ def test_padding_and_fillers_add_nothing_to_the_loss(folder):
     alone = {key: value[0, :1, :4] for key, value in padded.items()}
     alone |= {key: value[0, :1] for key, value in labels.items()} | {"weight": np.float32([1])}
     found, expected = (
-        task.loss(tf.nest.map_structure(tf.constant, batch), ops.no_noise)
+        task.loss(tf.nest.map_structure(tf.constant, batch), training=True)
         for batch in (stacked, alone)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-5)
-    assert found.count == 1
+    assert found[1] == 1
 
 
 @pytest.mark.parametrize(

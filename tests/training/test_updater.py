@@ -6,7 +6,6 @@ import tensorflow as tf
 import tfseq
 from tests import questions
 from tests.training import runs
-from tfseq.training.models import ops
 from tfseq.training.tasks import make_task
 from tfseq.training.updater import Updater
 
@@ -26,7 +25,7 @@ def test_updates_equal_keras_adam_on_the_mean_loss(settings):
         assert outcome.loss_count == outcome.real_tokens == int(batch["target_update_tokens"])
         assert outcome.gradient_norm > 0.5
         with tf.GradientTape() as tape:
-            loss = reference.loss(batch, ops.no_noise).total / outcome.loss_count
+            loss = reference.loss(batch, training=True)[0] / outcome.loss_count
         adam.apply(list(map(tf.convert_to_tensor, tape.gradient(loss, weights))), weights)
     for found, expected in zip(task.model.weights, weights, strict=True):
         np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=1e-4)

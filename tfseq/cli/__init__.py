@@ -23,9 +23,9 @@ COMMANDS = {
     "tokenize": "turn lines of text into pieces or ids",
     "detokenize": "turn lines of pieces or ids into text",
     "check": "report what training would make of a corpus",
-    "train": "train the reference model, or resume it",
+    "train": "train a model, or resume it",
     "evaluate": "score a trained model",
-    "predict": "translate lines, or answer questions",
+    "predict": "translate lines, answer questions, or give your own model's outputs",
     "export": "write a SavedModel that takes raw text",
     "convert": "turn an OpenNMT-tf or Nematus config into a tfseq config",
 }

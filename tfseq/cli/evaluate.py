@@ -1,7 +1,6 @@
 """Scores a trained model on data.eval, or on --input, and prints the scores as JSON."""
 
 import contextlib
-import json
 
 from absl import flags as absl_flags
 
@@ -15,6 +14,9 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string(
         "reference", None, "The correct translations of --input.", flag_values=flags
     )
+    absl_flags.DEFINE_multi_string(
+        "extra_reference", [], "Another such file. Repeat it for more.", flag_values=flags
+    )
     absl_flags.DEFINE_string("output", None, "Also write the predictions here.", flag_values=flags)
     absl_flags.DEFINE_enum(
         "bleu_tokenize",
@@ -27,18 +29,23 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 def run(flags: absl_flags.FlagValues) -> None:
     from tfseq.support.writing import replacing
+    from tfseq.training.monitor import as_json
+    from tfseq.training.scoring import EvalSets
 
     if flags.reference and not flags.input:
         raise ConfigError("--reference needs --input, the lines that it translates.")
+    if flags.extra_reference and not flags.reference:
+        raise ConfigError("--extra_reference needs --reference, the first one.")
     task = trained.load_task(flags)
-    if flags.input and not flags.reference and task.config.task == "translation":
-        raise ConfigError("--input needs --reference, its correct translations.")
-    corpus = task.corpus_at(flags.input, flags.reference) if flags.input else None
+    corpus = task.corpus_at(flags.input, "eval", flags.reference) if flags.input else None
+    if corpus and flags.extra_reference:
+        corpus["extra_references"] = flags.extra_reference
     with (
-        trained.reading(task.config, "eval", corpus) as input_fn,
+        trained.reading(task.config, "eval", corpus) as config,
         replacing(flags.output) if flags.output else contextlib.nullcontext() as output,
     ):
-        metrics, lines = task.evaluate(input_fn)
+        predictions: list = []
+        scores = EvalSets(task, config).evaluate(predictions if output else None)
         if output:
-            output.write("".join(f"{line}\n" for line in lines).encode())
-    print(json.dumps({name: round(value, 4) for name, value in metrics.items()}))
+            output.write(b"".join(map(trained.as_line, predictions)))
+    print(as_json({key: x if isinstance(x, str) else round(x, 4) for key, x in scores.items()}))

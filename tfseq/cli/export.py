@@ -19,6 +19,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
+    from tfseq.config.training import Model
     from tfseq.errors import ConfigError
     from tfseq.support.log import logger
     from tfseq.training import export, model_dir, tasks
@@ -28,7 +29,9 @@ def run(flags: absl_flags.FlagValues) -> None:
     export.check_destination(flags.output)
     if flags.preprocessing_only:
         config = model_dir.read_config(flags.model_dir or "", flags.config, common.overrides(flags))
-        export.export_preprocessing(tasks.make_task(config), flags.output)
+        export.export_preprocessing(
+            tasks.make_task(config.model_copy(update={"model": Model()})), flags.output
+        )
     else:
         export.export_model(trained.load_task(flags), flags.output)
     logger.info(f"Exported to {flags.output}")

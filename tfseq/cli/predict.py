@@ -1,4 +1,4 @@
-"""Writes one line for each input example, in order: a translation, or an answer.
+"""Writes one line for each input example, in order: a translation, an answer, or a JSON object.
 
 It reads --input; without that, the config's data.infer; and without that, standard input.
 """
@@ -26,18 +26,21 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
+    from tfseq.pipeline.input_fn import make_input_fn
     from tfseq.support.writing import replacing
 
     task = trained.load_task(flags)
     with contextlib.ExitStack() as stack:
         corpus = None
         if flags.input or not task.config.has_data("infer"):
-            corpus = task.corpus_at(stack.enter_context(_seekable(flags.input or "-")))
-        input_fn = stack.enter_context(trained.reading(task.config, "infer", corpus))
+            corpus = task.corpus_at(stack.enter_context(_seekable(flags.input or "-")), "infer")
+        input_fn = make_input_fn(
+            stack.enter_context(trained.reading(task.config, "infer", corpus)), "infer"
+        )
         to_file = flags.output not in (None, "-")
         output = stack.enter_context(replacing(flags.output)) if to_file else sys.stdout.buffer
-        for line in task.predict(input_fn):
-            output.write(f"{line}\n".encode())
+        for prediction in task.predict(input_fn):
+            output.write(trained.as_line(prediction))
         output.flush()
 
 

@@ -1,4 +1,4 @@
-"""Trains the reference model of the config's task, or resumes from the last checkpoint.
+"""Trains the config's model, or resumes from the last checkpoint.
 
 SIGTERM and Ctrl-C save a checkpoint first.
 """
@@ -7,12 +7,23 @@ from absl import flags as absl_flags
 
 from tfseq.cli import common
 
+_TRAINING_KEYS = ("updates", "epochs", "max_minutes", "init_from")
+
 
 def define_flags(flags: absl_flags.FlagValues) -> None:
     common.define_config(flags, required=False)
     common.define_model_dir(flags)
     absl_flags.DEFINE_integer(
         "updates", None, "Replaces training.updates.", 1, 2**31 - 1, flag_values=flags
+    )
+    absl_flags.DEFINE_integer(
+        "epochs", None, "Replaces training.epochs.", 1, 2**31 - 1, flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "init_from",
+        None,
+        "Replaces training.init_from: the model's folder or Keras file that a new run starts from.",
+        flag_values=flags,
     )
     absl_flags.DEFINE_float(
         "max_minutes", None, "Replaces training.max_minutes.", 0.001, 1e9, flag_values=flags
@@ -41,7 +52,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "restart_data",
         False,
         "If data or batching changed since the checkpoint, keep the weights and read the data "
-        "from its start. For fine-tuning.",
+        "from its start.",
         flag_values=flags,
     )
 
@@ -51,9 +62,8 @@ def run(flags: absl_flags.FlagValues) -> int:
     from tfseq.training import loop, model_dir, strategies
 
     strategy = strategies.make_strategy(flags.strategy, flags.cpu_devices)
-    config = model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags))
-    limits = {key: flags[key].value for key in ("updates", "max_minutes") if flags[key].value}
-    config = config.model_copy(update={"training": config.training.model_copy(update=limits)})
+    given = {f"training.{key}": flags[key].value for key in _TRAINING_KEYS if flags[key].value}
+    config = model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags) | given)
     trainer = loop.Trainer(
         config,
         flags.model_dir,

@@ -1,6 +1,7 @@
 """What the commands that use a trained model share."""
 
 import contextlib
+import json
 import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,7 @@ from tfseq.cli import common
 
 if TYPE_CHECKING:
     from tfseq.config import Config, Mode
-    from tfseq.pipeline.input_fn import InputFn
-    from tfseq.training.tasks import Task
+    from tfseq.training.task import Task
 
 
 def define_flags(flags: absl_flags.FlagValues, model_dir_required: bool = True) -> None:
@@ -24,6 +24,9 @@ def define_flags(flags: absl_flags.FlagValues, model_dir_required: bool = True) 
     )
     absl_flags.DEFINE_integer(
         "average", 1, "Use the mean of this many last checkpoints.", 1, flag_values=flags
+    )
+    absl_flags.DEFINE_bool(
+        "best", False, "Use the checkpoint with the best training.best_metric.", flag_values=flags
     )
     absl_flags.DEFINE_integer(
         "beam_size", None, "Replaces decoding.beam_size.", 1, 1024, flag_values=flags
@@ -37,22 +40,26 @@ def load_task(flags: absl_flags.FlagValues) -> "Task":
     given = {key: getattr(flags, key, None) for key in ("beam_size", "bleu_tokenize")}
     decoding = config.decoding.model_copy(update={key: given[key] for key in given if given[key]})
     config = config.model_copy(update={"decoding": decoding})
-    return model_dir.load_trained(flags.model_dir, config, flags.average)
+    return model_dir.load_trained(flags.model_dir, config, average=flags.average, best=flags.best)
 
 
 @contextlib.contextmanager
-def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> Iterator["InputFn"]:
-    """The config's split, or with its batching and transforms another corpus, left uncached."""
+def reading(config: "Config", mode: "Mode", corpus: dict[str, Any] | None) -> Iterator["Config"]:
+    """The config or, with its batching and transforms, another corpus, which is left uncached."""
     from tfseq.config import Split
-    from tfseq.pipeline.input_fn import make_input_fn
+    from tfseq.support.validation import validate
 
     if corpus is None:
-        yield make_input_fn(config.unpacked(mode), mode)
+        yield config
         return
-    transforms = config.split_for_other_data(mode).transforms
-    split = Split.model_validate(
-        {**corpus, "batching": config.batching_for(mode), "transforms": transforms}
-    )
+    other = config.split_for_other_data(mode)
+    kept = {"transforms": other.transforms, "constants": other.constants}
+    settings = {**corpus, **kept, "batching": config.batching_for(mode)}
+    split = validate(Split, settings, lambda _: "--input")
     with tempfile.TemporaryDirectory() as cache_dir:
-        config = config.with_split(mode, split).model_copy(update={"cache_dir": cache_dir})
-        yield make_input_fn(config.unpacked(mode), mode)
+        yield config.with_split(mode, split).model_copy(update={"cache_dir": cache_dir})
+
+
+def as_line(prediction: Any) -> bytes:
+    text = prediction if isinstance(prediction, str) else json.dumps(prediction, ensure_ascii=False)
+    return f"{text}\n".encode()

@@ -8,7 +8,7 @@ import pydantic
 from tfseq.batching.settings import Batching
 from tfseq.corpus import Corpus
 from tfseq.errors import ConfigError, suggest
-from tfseq.support.settings import BadSetting, Section, require_known
+from tfseq.support.settings import BadSetting, Paths, Section, require_known
 from tfseq.transforms.settings import TransformPlugin
 
 Mode = Literal["train", "eval", "infer"]
@@ -30,6 +30,8 @@ class SplitCorpus(Corpus):
     name: Annotated[str, pydantic.Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     constants: _Constants = {}
     weight: pydantic.PositiveFloat | None = None
+    # For BLEU and chrF: files with a further correct translation of each example.
+    extra_references: Paths | None = None
     transforms: tuple[TransformPlugin, ...] = ()
 
 

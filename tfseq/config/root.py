@@ -7,7 +7,7 @@ import pydantic
 from tfseq.batching.settings import Batching
 from tfseq.config import rules
 from tfseq.config.data import MODES, Data, Mode, Split, agreed, checked_mode
-from tfseq.config.training import Decoding, Model, Training
+from tfseq.config.training import AnyModel, Decoding, Model, Training
 from tfseq.corpus import Source
 from tfseq.errors import ConfigError
 from tfseq.rows.base import RowMaker, RowSettings
@@ -30,7 +30,7 @@ class Config(Section):
     batching: Batching = Batching.model_validate({})
     windows: Windows | None = None
     answers: Answers = Answers()
-    model: Model = Model()
+    model: AnyModel = Model()
     training: Training = Training()
     decoding: Decoding = Decoding()
 

@@ -65,6 +65,10 @@ def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSe
             maker.check_corpus(corpus)
         except BadSetting as error:
             raise BadSetting([*place, *error.keys], f"data.{mode}: {error}") from None
+        if corpus.extra_references and mode != "eval":
+            raise BadSetting(
+                [*place, "extra_references"], "extra_references are for data.eval. Remove them."
+            )
         place.append("files" if corpus.files else "columns")
         named = corpus.named_features or list(features)
         for name in named:

@@ -1,1 +1,1 @@
-"""Training, evaluation and export of the reference models."""
+"""The trainer, its checkpoints and exports, and the reference tasks."""

@@ -4,10 +4,12 @@ The state is written last and removed first, so a folder without it is no checkp
 in either depends on the devices.
 """
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pydantic
 import tensorflow as tf
@@ -30,6 +32,14 @@ _UNREACHABLE = (
 Variables = Mapping[str, tf.Variable]
 
 
+class Best(pydantic.BaseModel):
+    """The checkpoint with the best score so far. `measure` is a hash of the metric and its data."""
+
+    measure: str
+    value: float
+    update: int
+
+
 class State(pydantic.BaseModel):
     """With the config's seed, `update` is the random state too: masks are drawn from the two."""
 
@@ -42,6 +52,15 @@ class State(pydantic.BaseModel):
     architecture: dict[str, int | str | bool]
     tokenizers: dict[str, str]
     data: dict[str, str] = {}
+    # The whole passes over the data, which the run has read since this update.
+    epochs: int = 0
+    data_since: int = 0
+    # The last update that was evaluated.
+    scored: int = 0
+    best: Best | None = None
+    # For a user's task: the config's `model`, and the type and shape of each key of a batch.
+    model: dict[str, Any] = {}
+    batch: dict[str, tuple[str, list[int | None]]] = {}
 
 
 def exists(path: str) -> bool:
@@ -55,13 +74,25 @@ def exists(path: str) -> bool:
     return True
 
 
+def is_checkpoint(folder: str) -> bool:
+    return exists(f"{folder}/{_STATE}")
+
+
 def complete(model_dir: str) -> list[str]:
     """The folders of the checkpoints, oldest first."""
-    return [each for each in _folders(model_dir) if exists(f"{each}/{_STATE}")]
+    return list(filter(is_checkpoint, _folders(model_dir)))
+
+
+def latest(model_dir: str) -> str | None:
+    return next(reversed(complete(model_dir)), None)
+
+
+def folder_of(model_dir: str, update: int) -> str:
+    return os.path.join(model_dir, "checkpoints", f"update-{update:08d}")
 
 
 def save(model_dir: str, state: State, variables: Variables, keep: int) -> str:
-    folder = os.path.join(model_dir, "checkpoints", f"update-{state.update:08d}")
+    folder = folder_of(model_dir, state.update)
     with writing_to(folder), tf.device("CPU:0"):
         tf.io.gfile.makedirs(folder)
         tf.raw_ops.SaveV2(
@@ -70,12 +101,21 @@ def save(model_dir: str, state: State, variables: Variables, keep: int) -> str:
             shape_and_slices=[""] * len(variables),
             tensors=[tf.identity(each) for each in variables.values()],
         )
+    save_state(model_dir, state, keep)
+    return folder
+
+
+def save_state(model_dir: str, state: State, keep: int) -> None:
+    """Completes or amends the last checkpoint. Then removes all but `keep` and the best."""
+    folder = folder_of(model_dir, state.update)
+    best = state.best and folder_of(model_dir, state.best.update)
+    with writing_to(folder):
         write_atomically(f"{folder}/{_STATE}", state.model_dump_json(indent=2).encode())
         for old in complete(model_dir)[:-keep]:
-            tf.io.gfile.remove(f"{old}/{_STATE}")
+            if old != best:
+                tf.io.gfile.remove(f"{old}/{_STATE}")
         for leftover in set(_folders(model_dir)) - set(complete(model_dir)):
             tf.io.gfile.rmtree(leftover)
-    return folder
 
 
 def read_state(folder: str) -> State:
@@ -94,28 +134,60 @@ def read_state(folder: str) -> State:
         raise _damaged(folder, f"{_STATE}: {error}") from None
 
 
-def restore(folders: Sequence[str], variables: Variables) -> None:
-    """Gives each variable its mean over these checkpoints."""
-    sums = _read_tensors(folders[0], list(variables))
-    for folder in folders[1:]:
-        sums = list(map(tf.add, sums, _read_tensors(folder, list(variables))))
-    for variable, total in zip(variables.values(), sums, strict=True):
-        variable.assign(total / len(folders))
-
-
-def _read_tensors(folder: str, names: list[str]) -> list[tf.Tensor]:
-    try:
-        with tf.device("CPU:0"):
-            return tf.raw_ops.RestoreV2(
-                prefix=f"{folder}/{_TENSORS}",
-                tensor_names=names,
-                shape_and_slices=[""] * len(names),
-                dtypes=[tf.float32] * len(names),
+def compare(folder: str, variables: Variables, prefix: str = "") -> tuple[list[str], list[str]]:
+    """The names that only `variables` has, and those with this prefix that only the folder has."""
+    with _reading(folder):
+        shapes = tf.train.load_checkpoint(f"{folder}/{_TENSORS}").get_variable_to_shape_map()
+    for name, variable in variables.items():
+        if name in shapes and shapes[name] != list(variable.shape):
+            raise CheckpointError(
+                f"{name} has the shape {list(variable.shape)}, but {shapes[name]} in {folder}. "
+                "Build the model as it was then. To train one layer anew, give it another name."
             )
+    unused = [name for name in sorted(shapes) if name.startswith(prefix) and name not in variables]
+    return [name for name in variables if name not in shapes], unused
+
+
+def require_same_variables(folder: str, variables: Variables, prefix: str = "") -> None:
+    new, unused = compare(folder, variables, prefix)
+    if new or unused:
+        raise CheckpointError(
+            f"{folder} {f'lacks {new[0]}' if new else f'has {unused[0]}, which this run lacks'}, "
+            "so the model, its frozen weights or its optimizer changed. Undo the change, or use "
+            "another --model_dir with training.init_from."
+        )
+
+
+def restore(folders: Sequence[str], variables: Variables) -> None:
+    """Gives each variable its mean over these checkpoints or, if it is no float, its last value."""
+    sums = _read_tensors(folders[-1], variables)
+    floats = {name: each for name, each in variables.items() if each.dtype.is_floating}
+    for folder in folders[:-1]:
+        sums |= {name: sums[name] + each for name, each in _read_tensors(folder, floats).items()}
+    for name, variable in variables.items():
+        variable.assign(sums[name] / len(folders) if name in floats else sums[name])
+
+
+def _read_tensors(folder: str, variables: Variables) -> dict[str, tf.Tensor]:
+    with _reading(folder), tf.device("CPU:0"):
+        tensors = tf.raw_ops.RestoreV2(
+            prefix=f"{folder}/{_TENSORS}",
+            tensor_names=list(variables),
+            shape_and_slices=[""] * len(variables),
+            dtypes=[each.dtype for each in variables.values()],
+        )
+    return dict(zip(variables, tensors, strict=True))
+
+
+@contextlib.contextmanager
+def _reading(folder: str) -> Iterator[None]:
+    try:
+        yield
     except _UNREACHABLE as error:
         raise _unreachable(folder, error) from None
-    except tf.errors.OpError as error:
-        raise _damaged(folder, re.sub(r"\{\{.*?\}\} *| *\[Op:.*", "", error.message)) from None
+    except (tf.errors.OpError, RuntimeError) as error:
+        cause = getattr(error, "message", str(error))
+        raise _damaged(folder, re.sub(r"\{\{.*?\}\} *| *\[Op:.*", "", cause)) from None
 
 
 def _folders(model_dir: str) -> list[str]:

@@ -6,20 +6,26 @@ import tensorflow as tf
 
 from tfseq.errors import ConfigError
 from tfseq.support.writing import draft_beside, writing_to
-from tfseq.training.tasks import Task
+from tfseq.training import weights
+from tfseq.training.task import Task
+from tfseq.training.tasks.reference import ReferenceTask
 
 FORMAT_VERSION = 1
 _OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
 def export_model(task: Task, folder: str) -> None:
+    with task.blamed():
+        function = task.serving_function()
+        graph = function.get_concrete_function()
     module = tf.Module()
     # Keras layers are left out: with them, the loader that servers use finds no variables.
-    module.weights = list(task.model.named_weights().values())
-    _save(module, task, {"serving_default": task.serving_function()}, folder)
+    module.weights, module.tables = list(graph.variables), weights.tables_of(task)
+    _save(module, task, {"serving_default": function}, folder)
 
 
 def export_preprocessing(task: Task, folder: str) -> None:
+    assert isinstance(task, ReferenceTask)
     functions = task.preprocessing_functions()
     default = next(iter(functions.values()))
     _save(tf.Module(), task, {"serving_default": default, **functions}, folder)

@@ -1,96 +1,106 @@
-"""The training loop: start or resume, update, save, evaluate, stop."""
+"""`tfseq.Trainer`: start or resume, update, save, evaluate, stop."""
 
 import contextlib
 import math
+import os
 import signal
-import threading
 import time
-from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfseq.config import Config
-from tfseq.errors import CheckpointError, ConfigError, Error
-from tfseq.pipeline import task_rules
-from tfseq.pipeline.input_fn import make_input_fn
+from tfseq.config import ConfigLike
+from tfseq.errors import CheckpointError, ConfigError, Error, suggest
 from tfseq.support.log import logger
-from tfseq.training import checkpoints, lock, schedule, strategies
-from tfseq.training.model_dir import check_same_model, initial_state, save_config
+from tfseq.training import checkpoints, initial, schedule, start, strategies, tasks
+from tfseq.training.checkpoints import State
+from tfseq.training.feed import Feed
+from tfseq.training.model_dir import check_same_model, config_for, initial_state
 from tfseq.training.monitor import Monitor
-from tfseq.training.tasks import make_task
+from tfseq.training.scoring import BestTracker, EvalSets
+from tfseq.training.task import Task
 from tfseq.training.updater import Outcome, Updater
 
-_DATA_CHANGES = {"corpus": "training data", "plan": "seed, batching or length limits"}
+_PRECISIONS = ("float32", "bfloat16", "float16")
 _UPDATES_BETWEEN_SCALE_RISES = 1000
 
 
 class Trainer:
-    """Creating one checks config, data and checkpoint. Nothing is written before `run`."""
+    """Creating one checks config, data, model and checkpoint. Nothing is written before `run`.
+
+    Args:
+      config: The result of `load_config`, or what it takes.
+      model_dir: The run resumes from this folder's last checkpoint, if it has one.
+      strategy: Where to train. By default, on one device.
+      task: A subclass of `tfseq.Task`, in place of the model that the config names.
+      precision: "bfloat16" or "float16" computes in that type, with float32 weights.
+      jit_compile: Compiles the step with XLA.
+      restart_data: If the data changed since the checkpoint, reads it from its start.
+    """
 
     def __init__(
         self,
-        config: Config,
-        model_dir: str,
+        config: ConfigLike,
+        model_dir: str | os.PathLike[str],
         strategy: tf.distribute.Strategy | None = None,
+        task: type[Task] | None = None,
         *,
         precision: str = "float32",
         jit_compile: bool = False,
         restart_data: bool = False,
     ) -> None:
+        self._config = config = tasks.with_task(config_for(os.fspath(model_dir), config), task)
+        tasks.task_class(config)
+        if precision not in _PRECISIONS:
+            raise ConfigError(f"precision is {precision!r}. {suggest(precision, _PRECISIONS)}")
         if jit_compile and not config.batching_for("train").fixed_shapes:
             raise ConfigError(
                 "--jit_compile compiles once for each shape of batch, and this config allows "
                 "thousands. Add `fixed_shapes: 8` to its batching."
             )
-        self._config, self._model_dir = config, model_dir
+        self._model_dir, self._scales_loss = os.fspath(model_dir), precision == "float16"
         self._strategy = strategy = strategy or tf.distribute.get_strategy()
         self._is_chief = strategies.is_chief(strategy)
-        self._scales_loss = precision == "float16"
-        self._latest = latest = checkpoints.complete(model_dir)[-1:]
-        saved = checkpoints.read_state(latest[0]) if latest else None
-        refusal = self._open_data(saved)
+        self._latest = latest = checkpoints.latest(self._model_dir)
+        saved = checkpoints.read_state(latest) if latest else None
+        self.input_fn, refusal = start.open_data(config, saved)
         # Before the model: workers cannot even create variables whose shapes differ.
-        self._compare_workers(saved, precision)
+        start.compare_workers(strategy, self.input_fn, saved, precision)
+        self._feed = feed = Feed(strategy, self.input_fn)
         with strategy.scope():
-            self.task = make_task(config, "train", precision)
-        self.state = saved or initial_state(self.task)
-        if saved:
-            check_same_model(latest[0], saved, initial_state(self.task))
-        if refusal and not restart_data:
-            raise CheckpointError(
-                f"Cannot resume from {latest[0]}: {refusal} Undo the change, or pass "
-                "--restart_data to keep the weights and read the data from its start."
-            )
-        self.state.data = {key: self.input_fn.fingerprints[key] for key in _DATA_CHANGES}
-        self._eval_input = None
-        if config.has_data("eval"):
-            self._eval_input = make_input_fn(config.unpacked("eval"), "eval")
-            task_rules.check_scorable(self._eval_input)
+            self.task = tasks.make_task(config, "train", precision, feed.batch_spec)
+        self.state = self._first_state(saved, None if restart_data else refusal)
+        if refusal:
+            self.state.epochs, self.state.data_since = 0, self.state.update
 
-        self._dataset = strategy.distribute_datasets_from_function(self.input_fn)
-        with strategy.scope():
-            self.updater = Updater(self.task, strategy, self._dataset.element_spec, jit_compile)
+        self._eval_sets = EvalSets(self.task, config) if config.has_data("eval") else None
+        self._best = BestTracker(config.training, self._eval_sets, self.state)
+        self._stops_early = self._best.is_out_of_patience()
+        self.updater = Updater(self.task, strategy, feed.dataset.element_spec, jit_compile)
         if latest:
-            checkpoints.restore(latest, self.updater.variables)
+            checkpoints.require_same_variables(latest, self.updater.variables)
+            checkpoints.restore([latest], self.updater.variables)
+        elif config.training.init_from:
+            initial.load_weights(self.task, config.training.init_from)
 
     def run(self) -> signal.Signals | None:
         """Trains up to the config's limits. Returns the signal that stopped it earlier, if any."""
-        state, training = self.state, self._config.training
-        if self._is_done():
+        state = self.state
+        if self._is_done() and not self._owes_score():
+            limit = "training.patience" if self._stops_early else "the limit that it reached"
             logger.info(
                 f"{self._model_dir} has finished, after {state.update:,} updates and "
-                f"{state.seconds / 60:.1f} minutes. To go on, raise --updates or --max_minutes."
+                f"{state.seconds / 60:.1f} minutes. To go on, raise {limit}."
             )
             return None
         with contextlib.ExitStack() as stack:
             stack.enter_context(strategies.explaining_failures(self._strategy))
-            self._claim_folder(stack)
-            self._announce()
-            monitor = Monitor(self._model_dir if self._is_chief else None, training.updates)
+            start.claim_folder(self._strategy, self._model_dir, self._config, self._latest, stack)
+            monitor = Monitor(self._model_dir if self._is_chief else None, self._config.training)
             stack.callback(monitor.close)
-            with _deferred_signals() as received:
+            monitor.report_start(state, self.updater.trained, self._strategy.num_replicas_in_sync)
+            with strategies.deferred_signals() as received:
                 interrupted = self._train(monitor, received) or bool(received)
-            if not interrupted:
+            if not interrupted and state.scored != state.update:
                 self._evaluate(monitor)
             # A worker that left now would look to the others like a failure.
             strategies.gather(self._strategy, state.update)
@@ -99,142 +109,109 @@ class Trainer:
         logger.info(f"Stopped after update {state.update:,}. Run the same command to resume.")
         return received[0] if received else signal.SIGTERM
 
-    def _open_data(self, saved: checkpoints.State | None) -> str | None:
-        """Sets `input_fn`. If it could not go on from the checkpoint, returns why."""
-        try:
-            start = saved.position if saved else None
-            self.input_fn = make_input_fn(self._config, "train", start=start)
-        except CheckpointError as error:
-            self.input_fn = make_input_fn(self._config, "train")
-            found, before = self.input_fn.fingerprints, saved.data if saved else {}
-            changed = [what for key, what in _DATA_CHANGES.items() if found[key] != before.get(key)]
-            return f"the {' and the '.join(changed)} changed." if changed else str(error)
-        return None
-
-    def _compare_workers(self, saved: checkpoints.State | None, precision: str) -> None:
-        config, fingerprints = self._config, self.input_fn.fingerprints
-        facts = {
-            "training data": fingerprints["corpus"],
-            "vocabularies": {key: fingerprints[key] for key in fingerprints.keys() - _DATA_CHANGES},
-            "seed, batching or length limits": [
-                fingerprints["plan"],
-                config.batching_for("train").model_dump(mode="json"),
-            ],
-            "model or training settings": [
-                config.model_dump(mode="json", include={"task", "model", "training"}),
-                precision,
-            ],
-        }
-        strategies.require_agreement(self._strategy, facts)
-        updates = strategies.gather(self._strategy, saved.update if saved else 0)
-        if len(set(updates)) > 1:
+    def _first_state(self, saved: State | None, refusal: str | None) -> State:
+        wanted = initial_state(self.task, self._feed.batch_spec)
+        wanted.data = {key: self.input_fn.fingerprints[key] for key in start.DATA_CHANGES}
+        if not (saved and self._latest):
+            return wanted
+        check_same_model(self._latest, saved, wanted)
+        if refusal:
             raise CheckpointError(
-                f"The workers would resume after different updates: {updates}. Give them all "
-                "the same --model_dir, on a file system that they share."
+                f"Cannot resume from {self._latest}: {refusal} Undo the change, or pass "
+                "--restart_data to keep the weights and read the data from its start."
             )
-
-    def _claim_folder(self, stack: contextlib.ExitStack) -> None:
-        """The chief locks it and saves the config. If that fails, every worker stops."""
-        failed = True
-        try:
-            if self._is_chief:
-                lock.hold(self._model_dir, stack)
-                if checkpoints.complete(self._model_dir)[-1:] != self._latest:
-                    raise CheckpointError(
-                        f"Another run has trained in {self._model_dir} since this one began. "
-                        "Start again to go on from its last checkpoint."
-                    )
-                save_config(self._model_dir, self._config)
-            failed = False
-        finally:
-            failures = strategies.gather(self._strategy, int(failed))
-        if any(failures):
-            raise CheckpointError(f"The chief cannot use {self._model_dir}. Its log says why.")
-
-    def _announce(self) -> None:
-        weights = sum(
-            each.shape.num_elements() for each in self.task.model.named_weights().values()
-        )
-        start = f", resuming after update {self.state.update:,}" if self.state.update else ""
-        devices = self._strategy.num_replicas_in_sync
-        logger.info(f"Training {weights:,} weights on {devices} device{'s' * (devices > 1)}{start}")
+        saved.data, saved.model, saved.batch = wanted.data, wanted.model, wanted.batch
+        return saved
 
     def _is_done(self) -> bool:
-        return (
-            schedule.share_done(self._config.training, self.state.update, self.state.seconds) >= 1
-        )
+        return self._stops_early or schedule.is_over(self._config.training, self.state)
+
+    def _is_due(self, every: int | None) -> bool:
+        return bool(every and self.state.update % every == 0)
+
+    def _owes_score(self) -> bool:
+        """Whether the run ended between a checkpoint and the score that would judge it."""
+        training, state = self._config.training, self.state
+        is_due = self._is_due(training.eval_every) or self._is_done()
+        return bool(training.best_metric) and is_due and state.scored != state.update
 
     def _train(self, monitor: Monitor, received: list[signal.Signals]) -> bool:
         """Returns whether a signal, to any worker, ended it."""
         state, training = self.state, self._config.training
-        batches, origin = iter(self._dataset), time.monotonic() - state.seconds
-        while True:
+        if self._owes_score():
+            self._evaluate(monitor)
+        plan = schedule.in_updates(training, state, self.input_fn)
+        feed, origin = self._feed, time.monotonic() - state.seconds
+        state.epochs = feed.next_position[0]
+        while not self._is_done():
             began = time.monotonic()
-            rate = schedule.learning_rate(training, state.update, state.seconds)
             scale = state.loss_scale if self._scales_loss else 1.0
-            waited = self._accumulate(batches, scale)
+            with self.task.blamed():
+                rate = self.updater.optimizer.choose_rate(
+                    self.task.learning_rate(state.update),
+                    schedule.learning_rate(plan, state.update, state.seconds),
+                )
+            state.position = feed.next_position
+            for batch in feed.next_update():
+                self.updater.step(batch, state.update, scale)
             seconds = time.monotonic() - origin
             outcome = self.updater.apply(state.update + 1, rate, scale, seconds, bool(received))
             state.update, state.seconds = state.update + 1, outcome.seconds
+            state.epochs = feed.next_position[0]
             self._watch_overflow(outcome)
-            monitor.record(outcome, began, waited)
+            monitor.record(outcome, began, feed.waited)
 
             last = self._is_done() or bool(outcome.interrupted)
-            if last or state.update % training.log_every == 0:
-                monitor.report_training(state.update, rate)
-            if self._is_chief and (last or state.update % training.checkpoint_every == 0):
-                variables, keep = self.updater.variables, training.keep_checkpoints
-                self._latest = [checkpoints.save(self._model_dir, state, variables, keep)]
+            if last or self._is_due(training.log_every):
+                monitor.report_training(state, rate)
+            if last or self._is_due(training.checkpoint_every) or self._owes_score():
+                self._save()
             if last:
                 return bool(outcome.interrupted)
-            if training.eval_every and state.update % training.eval_every == 0:
+            if self._is_due(training.eval_every):
                 self._evaluate(monitor)
+        return False
+
+    def _save(self) -> None:
+        if not all(tf.reduce_all(tf.math.is_finite(each)) for each in self.updater.trained):
+            raise _diverged("a weight", self.state.update)
+        if self._is_chief:
+            variables, keep = self.updater.variables, self._config.training.keep_checkpoints
+            self._latest = checkpoints.save(self._model_dir, self.state, variables, keep)
 
     def _evaluate(self, monitor: Monitor) -> None:
         """On the chief's first device alone, so each example counts once."""
-        if self._is_chief and self._eval_input:
-            metrics = self.task.evaluate(self._eval_input).metrics
-            monitor.report_evaluation(self.state.update, metrics)
-
-    def _accumulate(self, batches: Iterator[dict], loss_scale: float) -> float:
-        """Takes the steps of one update. Returns the seconds spent waiting for their batches."""
-        waited, local = 0.0, self._strategy.experimental_local_results
-        while True:
-            began = time.monotonic()
-            batch = next(batches)
-            waited += time.monotonic() - began
-            self.updater.step(batch, self.state.update, loss_scale)
-            if local(batch["ends_update"])[0]:
-                self.state.position = local(batch["position"])[0].numpy().tolist()
-                return waited
+        state, training = self.state, self._config.training
+        state.scored = state.update
+        if self._is_chief and self._eval_sets:
+            scores = self._eval_sets.evaluate()
+            monitor.report_evaluation(state, scores)
+            self._best.record(scores)
+            if training.best_metric:
+                checkpoints.save_state(self._model_dir, state, training.keep_checkpoints)
+        if training.patience:
+            stops = self._is_chief and self._best.is_out_of_patience()
+            self._stops_early = any(strategies.gather(self._strategy, int(stops)))
+            if self._stops_early:
+                logger.info(f"Stopping early: no better in {training.patience} evaluations.")
 
     def _watch_overflow(self, outcome: Outcome) -> None:
         state = self.state
-        if math.isfinite(outcome.gradient_norm):
+        if outcome.is_finite:
             if self._scales_loss and state.update % _UPDATES_BETWEEN_SCALE_RISES == 0:
                 state.loss_scale *= 2
-        elif self._scales_loss and math.isfinite(outcome.loss_total):
+        elif not math.isfinite(outcome.loss_total + outcome.loss_count):
+            raise _diverged("the loss", state.update)
+        elif self._scales_loss:
             state.loss_scale /= 2
             logger.info(f"update {state.update:,} overflowed float16, and was skipped")
         else:
-            raise Error(
-                f"Training diverged: the gradient of update {state.update:,} is not finite. No "
-                "checkpoint holds it. Lower training.learning_rate or lengthen the warm-up."
-            )
+            raise _diverged("the gradient", state.update)
 
 
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[signal.Signals]]:
-    """Collects SIGINT and SIGTERM. A second Ctrl-C is not deferred."""
-    received: list[signal.Signals] = []
-
-    def defer(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(signal.Signals(number))
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, defer))
-        yield received
+def _diverged(what: str, update: int) -> Error:
+    return Error(
+        f"Training diverged: {what} is not finite in update {update:,}. No checkpoint holds it. "
+        "Lower the learning rate or lengthen the warm-up. In a loss of your own, look for a log "
+        "of 0 or a division by 0, also in filler rows."
+    )

@@ -1,6 +1,7 @@
 """A model's folder: checkpoints, the config they were trained with, and its vocabularies."""
 
 import os
+from collections.abc import Mapping
 
 import tensorflow as tf
 import yaml
@@ -8,12 +9,16 @@ import yaml
 from tfseq.config import Config, ConfigLike, load_config, parse_config
 from tfseq.config.names import unnamed_features, with_names
 from tfseq.config.overrides import Overrides
-from tfseq.errors import CheckpointError
+from tfseq.config.training import ModelPlugin
+from tfseq.errors import CheckpointError, ConfigError
 from tfseq.support.compression import compression_suffix
+from tfseq.support.log import logger
 from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
-from tfseq.training.tasks import Task, make_task
+from tfseq.training.task import Task
+from tfseq.training.tasks import make_task, with_task
+from tfseq.training.weights import model_variables
 
 _CONFIG = "resolved_config.yaml"
 
@@ -63,55 +68,92 @@ def config_for(model_dir: str, given: ConfigLike) -> Config:
     return load_config(config)
 
 
-def load_trained(model_dir: str, config: Config, average: int = 1) -> Task:
-    """The task, with the mean weights of the last `average` checkpoints."""
-    folders = checkpoints.complete(model_dir)[-average:]
-    if not folders:
-        raise CheckpointError(f"{model_dir} has no checkpoint. Check --model_dir, or train first.")
-    if len(folders) < average:
-        raise CheckpointError(
-            f"Cannot average {average} checkpoints: {model_dir} has {len(folders)}. Lower "
-            "--average, or train with a higher training.keep_checkpoints."
-        )
-    task = make_task(config)
-    for folder in folders:
-        check_same_model(folder, checkpoints.read_state(folder), initial_state(task))
-    checkpoints.restore(folders, model_variables(task))
-    return task
+def load_trained(
+    model_dir: str | os.PathLike[str],
+    config: ConfigLike | None = None,
+    task: type[Task] | None = None,
+    *,
+    average: int = 1,
+    best: bool = False,
+) -> Task:
+    """The task of a model's folder, with its trained `model`. It reads no corpus.
+
+    Args:
+      model_dir: The folder.
+      config: In place of the one that the model was trained with.
+      task: In place of the class that the config names.
+      average: Takes the mean weights of this many last checkpoints.
+      best: Takes the checkpoint with the best `training.best_metric`, and not the last.
+    """
+    model_dir = os.fspath(model_dir)
+    config = with_task(config_for(model_dir, config) if config else read_config(model_dir), task)
+    folders = _chosen(model_dir, average, best)
+    states = list(map(checkpoints.read_state, folders))
+    spec = {key: tf.TensorSpec(shape, dtype) for key, (dtype, shape) in states[-1].batch.items()}
+    loaded = make_task(config, batch_spec=spec)
+    variables = model_variables(loaded)
+    for folder, state in zip(folders, states, strict=True):
+        check_same_model(folder, state, initial_state(loaded))
+        checkpoints.require_same_variables(folder, variables, "model/")
+    checkpoints.restore(folders, variables)
+    return loaded
 
 
-def model_variables(task: Task) -> dict[str, tf.Variable]:
-    return {f"model/{name}": each for name, each in task.model.named_weights().items()}
-
-
-def initial_state(task: Task) -> State:
-    config = task.config
-    sizes = config.model.model_dump(exclude={"dropout"})
+def initial_state(task: Task, batch_spec: Mapping[str, tf.TensorSpec] | None = None) -> State:
     tokenizers = {name: each.tokenizer for name, each in task.encoders.items() if each.tokenizer}
-    architecture = {"task": str(config.task), **{f"model.{key}": sizes[key] for key in sizes}}
-    if config.task == "translation":
-        # The target always has EOS, and its BOS makes no difference.
-        marks = config.features["source"].model_dump(include={"bos", "eos"})
-        architecture |= {f"features.source.{key}": marks[key] for key in marks}
-    return State(
-        architecture=architecture,
+    state = State(
+        architecture=task.architecture(),
         tokenizers={name: each.fingerprint for name, each in tokenizers.items()},
     )
+    if isinstance(task.config.model, ModelPlugin):
+        state.model = task.config.model.settings()
+        for key, spec in (batch_spec or {}).items():
+            state.batch[key] = spec.dtype.name, spec.shape.as_list()
+    return state
 
 
-def check_same_model(folder: str, saved: State, wanted: State) -> None:
+def check_same_model(
+    folder: str, saved: State, wanted: State, remedy: str = "use another --model_dir"
+) -> None:
     for key, value in saved.architecture.items():
-        if wanted.architecture.get(key) != value:
+        if wanted.architecture.get(key, value) != value:
             raise CheckpointError(
-                f"{key} is {wanted.architecture.get(key)}, but {folder} was trained with {value}. "
-                "Set it back, or use another --model_dir."
+                f"{key} is {wanted.architecture[key]}, but {folder} was trained with {value}. "
+                f"Set it back, or {remedy}."
             )
     changed = [
-        name for name, each in saved.tokenizers.items() if wanted.tokenizers.get(name) != each
+        name for name, each in saved.tokenizers.items() if wanted.tokenizers.get(name, each) != each
     ]
+    if not set(wanted.tokenizers.values()) & set(saved.tokenizers.values()):
+        changed = list(wanted.tokenizers)
     if changed:
         raise CheckpointError(
             f"The vocabulary or tokenizer of {' and '.join(changed)} is not the one that {folder} "
             "was trained with, so its ids would mean other tokens. Use the original, of which "
-            "the model's vocabularies/ folder has a copy, or train in another --model_dir."
+            f"the model's vocabularies/ folder has a copy, or {remedy}."
         )
+    # An option may be a rate of dropout, or may change what the weights mean.
+    for key in sorted((saved.model.keys() | wanted.model.keys()) - {"type"}):
+        if (now := wanted.model.get(key)) != (then := saved.model.get(key)):
+            logger.warning(f"model.{key} is {now}, but {folder} was trained with {then}.")
+
+
+def _chosen(model_dir: str, average: int, best: bool) -> list[str]:
+    folders = checkpoints.complete(model_dir)
+    if not folders:
+        raise CheckpointError(f"{model_dir} has no checkpoint. Check --model_dir, or train first.")
+    if best and average != 1:
+        raise ConfigError("--best is one checkpoint, and --average the last few. Give one of them.")
+    if best:
+        if not (found := checkpoints.read_state(folders[-1]).best):
+            raise CheckpointError(
+                f"{model_dir} has no best checkpoint. Train with training.best_metric, or leave "
+                "out --best."
+            )
+        return [checkpoints.folder_of(model_dir, found.update)]
+    if not 0 < average <= len(folders):
+        raise CheckpointError(
+            f"Cannot average {average} checkpoints: {model_dir} has {len(folders)}. Lower "
+            "--average, or train with a higher training.keep_checkpoints."
+        )
+    return folders[-average:]

@@ -1,15 +1,24 @@
-"""What a run tells the user: log lines, and the same figures for TensorBoard."""
+"""What a run tells the user: log lines, TensorBoard's figures, and `evaluations.jsonl`."""
 
+import json
+import math
 import os
+import re
 import time
 from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from tfseq.config.training import NO_LIMIT, Training
 from tfseq.support.log import logger
+from tfseq.support.writing import write_atomically
+from tfseq.training import checkpoints
+from tfseq.training.checkpoints import State
+from tfseq.training.inference import Scores
 from tfseq.training.updater import Outcome
 
+EVALUATIONS_VERSION = 1
 _FIGURES = (
     "loss {loss:.3f}, rate {learning_rate:.2g}, {tokens_per_second:,.0f} tokens/s, "
     "padding {padding:.1%}, waiting for input {input_wait:.1%}"
@@ -19,15 +28,20 @@ _FIGURES = (
 class Monitor:
     """Without a `model_dir`, as on every worker but the chief, it writes no file."""
 
-    def __init__(self, model_dir: str | None, last_update: int) -> None:
+    def __init__(self, model_dir: str | None, training: Training) -> None:
         self._writer = (
             tf.summary.create_file_writer(os.path.join(model_dir, "tensorboard"))
             if model_dir
             else tf.summary.create_noop_writer()
         )
-        self._last_update = last_update
+        self._model_dir, self._training = model_dir, training
         self._outcomes: list[Outcome] = []
         self._seconds = self._waited = 0.0
+
+    def report_start(self, state: State, trained: list[tf.Variable], devices: int) -> None:
+        weights = sum(each.shape.num_elements() for each in trained)
+        start = f", resuming after update {state.update:,}" if state.update else ""
+        logger.info(f"Training {weights:,} weights on {devices} device{'s' * (devices > 1)}{start}")
 
     def record(self, outcome: Outcome, began: float, waited: float) -> None:
         """An update that began at this `time.monotonic()`, and waited so long for its input."""
@@ -35,7 +49,7 @@ class Monitor:
         self._seconds += time.monotonic() - began
         self._waited += waited
 
-    def report_training(self, update: int, rate: float) -> None:
+    def report_training(self, state: State, rate: float) -> None:
         sums = Outcome(*np.sum(self._outcomes, 0))
         figures = {
             "loss": sums.loss_total / max(sums.loss_count, 1),
@@ -45,18 +59,20 @@ class Monitor:
             "padding": 1 - sums.real_tokens / sums.padded_tokens,
             "input_wait": self._waited / self._seconds,
         }
-        minutes = self._outcomes[-1].seconds / 60
-        logger.info(
-            f"update {update:,} of {self._last_update:,} ({minutes:.1f} min): "
-            + _FIGURES.format(**figures)
-        )
-        self._write("train", update, figures)
+        updates, epochs = self._training.updates, self._training.epochs
+        place = f"update {state.update:,}" + (f" of {updates:,}" if updates < NO_LIMIT else "")
+        place += f", epoch {min(state.epochs + 1, epochs)} of {epochs}" if epochs else ""
+        logger.info(f"{place} ({state.seconds / 60:.1f} min): {_FIGURES.format(**figures)}")
+        self._write("train", state.update, figures)
         self._outcomes, self._seconds, self._waited = [], 0.0, 0.0
 
-    def report_evaluation(self, update: int, metrics: Mapping[str, float]) -> None:
-        scores = ", ".join(f"{name} {value:.2f}" for name, value in metrics.items())
-        logger.info(f"update {update:,} on data.eval: {scores}")
-        self._write("eval", update, metrics)
+    def report_evaluation(self, state: State, scores: Scores) -> None:
+        figures = {name: each for name, each in scores.items() if not isinstance(each, str)}
+        listed = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+        logger.info(f"update {state.update:,} on data.eval: {listed}")
+        self._write("eval", state.update, figures)
+        if self._model_dir:
+            _add_evaluation(os.path.join(self._model_dir, "evaluations.jsonl"), state, scores)
 
     def close(self) -> None:
         self._writer.close()
@@ -66,3 +82,26 @@ class Monitor:
             for name, value in figures.items():
                 tf.summary.scalar(f"{group}/{name}", value)
         self._writer.flush()
+
+
+def as_json(scores: Scores) -> str:
+    """JSON has no NaN."""
+    odd = [
+        key for key, each in scores.items() if isinstance(each, float) and not math.isfinite(each)
+    ]
+    return json.dumps(scores | dict.fromkeys(odd), ensure_ascii=False)
+
+
+def _add_evaluation(path: str, state: State, scores: Scores) -> None:
+    """A run that resumes may score an update again. The later lines of the lost run then go."""
+    lines = []
+    if checkpoints.exists(path):
+        with tf.io.gfile.GFile(path, "rb") as file:
+            lines = file.read().splitlines(keepends=True)
+    updates = (re.search(rb'"update": (\d+)', line) for line in lines)
+    kept = [
+        line for line, at in zip(lines, updates, strict=True) if not at or int(at[1]) < state.update
+    ]
+    place = {"update": state.update, "epochs": state.epochs, "seconds": round(state.seconds, 1)}
+    line = as_json({"version": EVALUATIONS_VERSION, **place, **scores})
+    write_atomically(path, b"".join(kept) + f"{line}\n".encode())

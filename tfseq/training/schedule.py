@@ -1,6 +1,21 @@
 """How far a run is, and its learning rate there."""
 
 from tfseq.config.training import Training
+from tfseq.pipeline.input_fn import InputFn
+from tfseq.training.checkpoints import State
+
+
+def is_over(training: Training, state: State) -> bool:
+    by_epochs = bool(training.epochs and state.epochs >= training.epochs)
+    return by_epochs or share_done(training, state.update, state.seconds) >= 1
+
+
+def in_updates(training: Training, state: State, input_fn: InputFn) -> Training:
+    """With `epochs` as a number of updates, if the cooldown needs that. It costs a pass."""
+    if not (training.epochs and training.cooldown):
+        return training
+    planned = state.data_since + training.epochs * input_fn.stats()["updates_per_epoch"]
+    return training.model_copy(update={"updates": min(training.updates, planned)})
 
 
 def share_done(training: Training, updates: int, seconds: float) -> float:

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -23,6 +25,8 @@ def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.dist
         return tf.distribute.get_strategy()
     if name == "multi_worker":
         return _multi_worker()
+    # MirroredStrategy would read it too, and look for devices on other hosts.
+    os.environ.pop("TF_CONFIG", None)
     if cpu_devices:
         # Small products gain little from threads, so each replica keeps to one.
         tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -61,6 +65,23 @@ def require_agreement(strategy: tf.distribute.Strategy, facts: Mapping[str, Any]
                 f"The workers differ in their {description}: replica {odd[0]} does not have the "
                 "chief's. Give all workers the same files, config and flags."
             )
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[signal.Signals]]:
+    """Collects SIGINT and SIGTERM. A second Ctrl-C is not deferred."""
+    received: list[signal.Signals] = []
+
+    def defer(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(signal.Signals(number))
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, defer))
+        yield received
 
 
 @contextlib.contextmanager

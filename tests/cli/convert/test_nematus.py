@@ -71,7 +71,8 @@ def test_a_saved_config_keeps_its_ids_sizes_and_schedule(convert):
     for step in (1, 4000, 9000):
         expected = 512**-0.5 * min(step**-0.5, step * 4000**-1.5)
         assert schedule.learning_rate(config.training, step - 1, 0) == pytest.approx(expected, 1e-5)
-    assert "Not carried over: - patience: 10 (training does not stop early) - no_shuffle" in report
+    assert (config.training.best_metric, config.training.patience) == ("loss", 11)
+    assert config.training.epochs == 5000 and "Not carried over: - no_shuffle: true" in report
     assert "batch_size: 80" in report.split("Not carried over")[0]
 
 

@@ -150,6 +150,24 @@ def test_defaults_that_are_not_ours_are_carried_or_reported(convert):
     assert (training.adam_beta1, training.adam_beta2, training.keep_checkpoints) == (0.8, 0.999, 20)
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"early_stopping": {"steps": 4}}, ("loss", 4, 0)),
+        ({"early_stopping": {"metric": "bleu", "steps": 2, "min_improvement": 1}}, ("bleu", 2, 1)),
+        ({"early_stopping": {"metric": "rouge", "steps": 2}}, (None, None, 0)),
+        ({"export_on_best": "perplexity"}, ("loss", None, 0)),
+    ],
+)
+def test_early_stopping_is_carried_over(convert, given, expected):
+    files = {"eval_features_file": "dev.de", "eval_labels_file": "dev.en"}
+    config, report = convert(saved(data=files, eval=given, train={"single_pass": True}))
+    training = config.training
+    assert (training.best_metric, training.patience, training.min_improvement) == expected
+    assert training.epochs == 1
+    assert ("early_stopping" in report.split("Not carried")[1]) == (expected[0] is None)
+
+
 def test_another_optimizers_rate_is_not_given_to_adam(convert):
     config, report = convert(saved(params={"optimizer": "SGD", "learning_rate": 1.0}))
     assert config.training.learning_rate < 0.01

@@ -28,7 +28,7 @@ def test_cached_steps_equal_one_pass_over_the_whole_target():
 def test_checkpoint_names_are_stable_and_cover_every_weight():
     model = Transformer(SIZE, 13, 11)
     names = model.named_weights()
-    assert {id(each) for each in names.values()} == {id(each.value) for each in model.weights}
+    assert {id(each) for each in names.values()} == {id(each) for each in model.weights}
     assert {
         "embedding/table",
         "source_embedding/table",

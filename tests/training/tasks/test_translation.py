@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+import sacrebleu
 import sentencepiece
 import tensorflow as tf
 
 import tfseq
 from tests import support
 from tests.training import runs
-from tfseq.training.models import ops
-from tfseq.training.tasks import make_task
+from tfseq.training.tasks import bleu, make_task
 
 
 def example_losses(config, mode="train"):
@@ -17,10 +17,10 @@ def example_losses(config, mode="train"):
     for batch in tfseq.make_input_fn(config, mode, epochs=1)():
         with tf.GradientTape() as tape:
             tape.watch(batch["weight"])
-            loss = task.loss(batch, ops.no_noise)
-        each = tf.convert_to_tensor(tape.gradient(loss.total, batch["weight"]))
+            total, tokens = task.loss(batch, training=True)
+        each = tf.convert_to_tensor(tape.gradient(total, batch["weight"]))
         losses.update(zip(batch["index"].numpy().flat, each.numpy().flat, strict=True))
-        count += int(loss.count)
+        count += int(tokens)
     return [losses[index] for index in sorted(losses) if index >= 0], count
 
 
@@ -88,7 +88,7 @@ def test_pieces_are_scored_as_words_or_draw_a_warning(settings, tmp_path, caplog
     task = make_task(config)
     perfect = "baba bababa ba baba" if undo else support.read_lines(text)[0]
     task.predict = lambda input_fn: iter([perfect])
-    assert task.evaluate(tfseq.make_input_fn(config, "eval")).metrics["bleu"] == pytest.approx(100)
+    assert task.evaluate(tfseq.make_input_fn(config, "eval"))["bleu"] == pytest.approx(100)
     assert ("subword pieces, marked with '@@'" in caplog.text) == (undo is None)
 
 
@@ -96,3 +96,22 @@ def test_a_feature_that_the_model_ignores_draws_a_warning(settings, caplog):
     features = {"weight": {"type": "number"}, "domain": {"type": "label", "names": ["a", "b"]}}
     make_task(tfseq.load_config(settings(features=features) | {"data": {}}))
     assert "does not read the feature domain." in caplog.text
+
+
+def test_several_references_are_scored_as_sacrebleu_scores_them(settings, corpus, tmp_path):
+    first = support.read_lines(corpus["files"]["target"])
+    second = [line if at % 3 else "" for at, line in enumerate(support.sentences(60, 1, 5))]
+    lines = [f"{other or line} ba" for line, other in zip(first, second, strict=True)]
+    extra = {"extra_references": support.write_lines(tmp_path / "second", second)}
+    input_fn = tfseq.make_input_fn(settings(data={"eval": [corpus, corpus | extra]}), "eval")
+    scores = bleu.scores(lines * 2, bleu.references(input_fn), "13a")
+    streams = [first * 2, [None] * 60 + [line or None for line in second]]
+    assert scores["bleu"] == sacrebleu.corpus_bleu(lines * 2, streams).score > 20
+    assert scores["chrf"] == sacrebleu.corpus_chrf(lines * 2, streams).score
+    assert scores["bleu_signature"].startswith("nrefs:var|case:mixed|eff:no|tok:13a")
+
+    support.write_lines(tmp_path / "second", second[1:])
+    with pytest.raises(tfseq.DataError, match="has 59 lines, but its corpus has 60"):
+        bleu.references(input_fn)
+    with pytest.raises(tfseq.ConfigError, match="extra_references are for data.eval"):
+        tfseq.load_config(settings(data={"train": corpus | extra}))

@@ -51,6 +51,7 @@ _DEFAULTS = {
     "normalization_alpha": 0.0,
     "translation_maxlen": 200,
     "patience": 10,
+    "max_epochs": 5000,
     "loss_function": "cross-entropy",
     "adam_beta1": 0.9,
     "adam_beta2": 0.999,
@@ -65,6 +66,7 @@ _TRANSFORMER = {
 }
 _RENAMED = {
     "finish_after": ("training.updates", Count),
+    "max_epochs": ("training.epochs", Count),
     "label_smoothing": ("training.label_smoothing", float),
     "beam_size": ("decoding.beam_size", Count),
     "normalization_alpha": ("decoding.length_penalty", float),
@@ -77,10 +79,9 @@ _REASONS = {
     "model_type": "the reference model is a Transformer; set `model`",
     "loss_function": "the loss is always a mean over the update's tokens",
     "translation_maxlen": "see decoding.max_length_ratio; the target's max_length limits it too",
-    "patience": "training does not stop early",
+    "patience": "it needs validation data, and valid_freq",
     "transformer_dec_depth": "the decoder has as many layers as the encoder",
     "transformer_dropout": "model.dropout acts on the embeddings and each sublayer's output",
-    "max_epochs": "set training.updates; `tfseq check` tells how many an epoch has",
     "saveto": "pass --model_dir to `tfseq train`; checkpoints are not converted",
 }
 _CONTINUATION_OR_COMMENT = re.compile(r"\\\r?\n|(?<!\S)#.*")
@@ -172,10 +173,11 @@ def _data(conversion: Conversion) -> None:
     if files := _files(conversion, "valid_"):
         conversion.set("data.eval.files", files)
         conversion.set("data.eval.batching", _budget(conversion.settings, "valid_"))
-        conversion.set(
-            "training.eval_every", conversion.settings.take("valid_freq", Natural) or None
-        )
-        conversion.settings.leave("patience")
+        if every := conversion.settings.take("valid_freq", Natural):
+            # Nematus stops when more than `patience` evaluations have brought nothing.
+            patience = (conversion.settings.take("patience", Natural) or 0) + 1
+            stopping = {"eval_every": every, "best_metric": "loss", "patience": patience}
+            conversion.set("training", stopping)
         conversion.notes.append("Evaluation cuts pairs over max_length, where Nematus drops them.")
 
 

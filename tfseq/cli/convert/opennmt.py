@@ -56,9 +56,9 @@ _REASONS = {
     "train.sample_buffer_size": "the whole corpus is always shuffled, without a buffer",
     "train.length_bucket_width": "boundaries are fitted to the corpus, or set batching.boundaries",
     "train.pad_to_bucket_boundary": "see batching.fixed_shapes",
-    "train.single_pass": "set training.updates; `tfseq check` tells how many an epoch has",
+    "eval.early_stopping": "it needs data.eval, and the metric loss, perplexity, bleu or chrf",
     "train.average_last_checkpoints": "pass --average to evaluate, predict or export",
-    "eval.scorers": "evaluation reports the loss and sacreBLEU",
+    "eval.scorers": "evaluation reports the loss, BLEU and chrF",
     "params.optimizer": "the reference model trains with Adam",
     "params.maximum_decoding_length": "see decoding.max_length_ratio, and the target's max_length",
 }
@@ -157,7 +157,7 @@ def _other_data(conversion: Conversion) -> None:
     conversion.set("data.eval", _corpus(conversion, files))
     conversion.set("data.eval.batching", _plain_batching(settings, "eval"))
     conversion.set("training.eval_every", settings.take("eval.steps", Count))
-    if str(settings.peek("eval.scorers")).lower() in ("bleu", "['bleu']", "sacrebleu"):
+    if str(settings.peek("eval.scorers")).lower() in ("bleu", "['bleu']", "sacrebleu", "chrf"):
         settings.take("eval.scorers", Any)
     if settings.is_given("infer.batch_size"):
         conversion.set("data.infer", _corpus(conversion, {"source": files["source"]}))

@@ -33,6 +33,7 @@ _ADAM = {
     "beta_2": ("adam_beta2", 0.999),
     "epsilon": ("adam_epsilon", 1e-7),
 }
+_METRICS = {"loss": "loss", "perplexity": "loss", "bleu": "bleu", "chrf": "chrf"}
 # The first argument of each schedule. In decay_params it wins over params.learning_rate.
 _RATE_KEYS = {"NoamDecay": "scale", "InvSqrtDecay": "learning_rate"}
 
@@ -51,6 +52,9 @@ def training(conversion: Conversion) -> None:
         conversion.notes.append("There is no train.max_step. Set training.updates.")
         settings.add({"train.max_step": None})
     conversion.carry(_RENAMED)
+    conversion.set("training.epochs", 1 if settings.take("train.single_pass", bool) else None)
+    if "eval" in conversion.config.get("data", {}):
+        _best(conversion)
     settings.leave("params.maximum_decoding_length", "train.average_last_checkpoints")
     averaged = settings.checked("train.average_last_checkpoints", Natural) or 0
     if averaged > (settings.checked("train.keep_checkpoint_max", Count) or 0):
@@ -60,6 +64,25 @@ def training(conversion: Conversion) -> None:
             "decoding.length_penalty is a power of the length n; OpenNMT-tf's, of (5 + n) / 6."
         )
     conversion.set("training", conversion.config.get("training", {}) | _schedule(conversion))
+
+
+def _best(conversion: Conversion) -> None:
+    settings, prefix = conversion.settings, "eval.early_stopping."
+    stops = settings.is_given(f"{prefix}steps")
+    settings.defaults[f"{prefix}metric"] = "loss"
+    key = f"{prefix}metric" if stops else "eval.export_on_best"
+    if (theirs := str(settings.peek(key))) not in _METRICS:
+        return
+    conversion.set("training.best_metric", _METRICS[settings.take(key, str)])
+    if _METRICS.get(str(settings.peek("eval.export_on_best"))) == _METRICS[theirs]:
+        settings.take("eval.export_on_best", str)
+        conversion.notes.append("To export the best checkpoint, run `tfseq export --best`.")
+    if stops:
+        conversion.set("training.patience", settings.take(f"{prefix}steps", Count))
+        conversion.reasons[f"{prefix}min_improvement"] = "the loss is the log of the perplexity"
+        if theirs != "perplexity":
+            least = settings.take(f"{prefix}min_improvement", float)
+            conversion.set("training.min_improvement", least)
 
 
 def _schedule(conversion: Conversion) -> dict[str, Any]:

@@ -57,13 +57,21 @@ class Layer(keras.layers.Layer):
             autocast=False,
         )
 
-    def named_weights(self) -> dict[str, tf.Variable]:
+
+class ReferenceModel(Layer, keras.Model):
+    def __init__(self) -> None:
+        super().__init__()
+        # The trainer sets it for each step and replica, as it does those of Keras's own layers.
+        self.seeds = keras.random.SeedGenerator(0)
+        self.built = True
+
+    def named_weights(self) -> dict[str, keras.Variable]:
         """Each variable once, under the attributes that lead to it: `encoder/norm/gain`."""
-        found: dict[int, tuple[str, tf.Variable]] = {}
+        found: dict[int, tuple[str, keras.Variable]] = {}
 
         def visit(path: tuple[str, ...], value: object) -> None:
             if isinstance(value, keras.Variable):
-                found.setdefault(id(value), ("/".join(path), value.value))
+                found.setdefault(id(value), ("/".join(path), value))
             elif isinstance(value, Layer | list):
                 parts = vars(value).items() if isinstance(value, Layer) else enumerate(value)
                 for key, part in parts:

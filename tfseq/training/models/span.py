@@ -5,10 +5,10 @@ import tensorflow as tf
 
 from tfseq.config.training import Model
 from tfseq.training.models import ops
-from tfseq.training.models.layers import Embedding, Encoder, Layer, Linear, column_numbers
+from tfseq.training.models.layers import Embedding, Encoder, Linear, ReferenceModel, column_numbers
 
 
-class SpanModel(Layer):
+class SpanModel(ReferenceModel):
     def __init__(self, size: Model, rows: int, seed: int = 0, precision: str = "float32") -> None:
         super().__init__()
         rng = np.random.default_rng(seed)

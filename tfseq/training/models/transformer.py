@@ -15,6 +15,7 @@ from tfseq.training.models.layers import (
     Layer,
     Memory,
     Norm,
+    ReferenceModel,
     TokenPlaces,
     attention_bias,
 )
@@ -57,7 +58,7 @@ class DecoderBlock(Layer):
         return states + noise(self.feed_forward(states)), memory
 
 
-class Transformer(Layer):
+class Transformer(ReferenceModel):
     """The target embedding is the output layer too. Without `source_rows` it serves both sides."""
 
     def __init__(

@@ -2,23 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import tensorflow as tf
 
-from tfseq.config import Config
 from tfseq.corpus.questions.token_features import SIDES, per_token_ranks
-from tfseq.errors import ConfigError
 from tfseq.pipeline import task_rules
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.qa.answers import best_answers, best_spans, merge
 from tfseq.rows.qa.scores import squad_scores
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
+from tfseq.training.inference import Batch, Scores, Sums
 from tfseq.training.models import ops
 from tfseq.training.models.span import SpanModel
-from tfseq.training.tasks.base import Batch, Evaluation, Loss, Task
+from tfseq.training.tasks.reference import ReferenceTask, ScoresAndLines
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 _LABELS = ("start_positions", "end_positions")
@@ -27,40 +24,35 @@ _TEXTS = [tf.TensorSpec([None], tf.string, side) for side in SIDES]
 Logits = tuple[tf.Tensor, tf.Tensor]
 
 
-class QuestionAnswering(Task):
+class QuestionAnswering(ReferenceTask):
     """The model reads only the text, so that question and context are all that its export needs."""
 
-    ids_key = "input_ids"
     model: SpanModel
 
-    def __init__(self, config: Config, encoders: dict[str, SequenceEncoder], precision: str):
-        super().__init__(config, encoders, precision)
-        tokenizer = encoders["context"].tokenizer
+    def build_model(self) -> SpanModel:
+        tokenizer = self.encoders["context"].tokenizer
         assert tokenizer, "the config allows qa only a text as its context"
-        self.model = SpanModel(config.model, tokenizer.vocab_size, config.seed, precision)
-        if unread := per_token_ranks(config.features):
+        if unread := per_token_ranks(self.config.features):
             logger.info(f"The reference encoder reads only the text, not {', '.join(unread)}.")
         self._infer = tf.function(self._logits_and_loss, autograph=False, reduce_retracing=True)
+        return SpanModel(self.size, tokenizer.vocab_size, self.config.seed, self.precision)
 
-    def loss(self, batch: Batch, noise: ops.Noise) -> Loss:
-        return _loss(batch, self._logits(batch, noise), self.config.training.label_smoothing)
+    def loss(self, batch: Batch, training: bool) -> Sums:
+        return _loss(batch, self._logits(batch, self.noise(training)), self.smoothing(training))
 
-    def real_tokens(self, batch: Batch) -> tf.Tensor:
-        return tf.reduce_sum(tf.cast(batch["attention_mask"], tf.int64))
-
-    def evaluate(self, input_fn: InputFn) -> Evaluation:
+    def evaluate(self, input_fn: InputFn) -> Scores:
         task_rules.check_scorable(input_fn)
         answers, loss = self._answers(input_fn)
-        metrics = squad_scores(answers, input_fn.values("answers")) | {"loss": loss}
-        return Evaluation(metrics, _json_lines(task_rules.question_ids(input_fn), answers))
+        scores = squad_scores(answers, input_fn.values("answers")) | {"loss": loss}
+        return ScoresAndLines(scores, _json_lines(task_rules.question_ids(input_fn), answers))
+
+    def score_names(self, input_fn: InputFn) -> list[str]:
+        task_rules.check_scorable(input_fn)
+        expected = list(input_fn.values("answers"))
+        return [*squad_scores([""] * len(expected), expected), "loss"]
 
     def predict(self, input_fn: InputFn) -> Iterator[str]:
         return iter(_json_lines(task_rules.question_ids(input_fn), self._answers(input_fn)[0]))
-
-    def corpus_at(self, path: str, reference: str | None = None) -> dict[str, Any]:
-        if reference:
-            raise ConfigError("With `task: qa`, --input holds the answers. Remove --reference.")
-        return {"path": path, "format": "squad"}
 
     def serving_function(self) -> Callable:
         preprocess = self.preprocessor(*SIDES)
@@ -121,7 +113,7 @@ class QuestionAnswering(Task):
         return [each.text for each in answers], float(tf.math.divide_no_nan(*tf.add_n(losses)))
 
 
-def _loss(batch: Batch, logits: Logits, smoothing: float) -> Loss:
+def _loss(batch: Batch, logits: Logits, smoothing: float) -> Sums:
     """The mean of the start's and the end's cross entropy, summed over the real windows."""
     mask = tf.cast(batch["attention_mask"], tf.float32)
     spread = mask / tf.maximum(tf.reduce_sum(mask, -1, keepdims=True), 1)
@@ -130,7 +122,7 @@ def _loss(batch: Batch, logits: Logits, smoothing: float) -> Loss:
         wanted = (1 - smoothing) * tf.one_hot(batch[key], tf.shape(mask)[-1]) + smoothing * spread
         losses -= tf.reduce_sum(wanted * mask * log_probabilities, -1) / len(_LABELS)
     by_row = tf.reduce_sum(losses, 1) if "window_mask" in batch else losses
-    return Loss(tf.reduce_sum(by_row * batch["weight"]), tf.reduce_sum(mask[..., 0]))
+    return tf.reduce_sum(by_row * batch["weight"]), tf.reduce_sum(mask[..., 0])
 
 
 def _json_lines(ids: list[str], answers: list[str]) -> list[str]:

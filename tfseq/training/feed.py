@@ -1,0 +1,46 @@
+"""The training batches of all replicas, an update at a time."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.pipeline.input_fn import InputFn
+from tfseq.rows import keys
+
+
+class Feed:
+    """Reads one batch ahead, and so knows when an update is the last of its epoch."""
+
+    def __init__(self, strategy: tf.distribute.Strategy, input_fn: InputFn) -> None:
+        def dataset_of(context: tf.distribute.InputContext) -> tf.data.Dataset:
+            dataset = input_fn(context)
+            self.batch_spec = dataset.element_spec
+            return dataset
+
+        self._strategy = strategy
+        self.dataset = strategy.distribute_datasets_from_function(dataset_of)
+        self._batches: Any = None
+        # The seconds that the last update waited for its input.
+        self.waited = 0.0
+
+    @property
+    def next_position(self) -> list[int]:
+        """The position after the next update. It begins with that update's epoch."""
+        if self._batches is None:
+            self._batches = iter(self.dataset)
+            self._next = next(self._batches)
+        return self._local(self._next[keys.POSITION]).tolist()
+
+    def next_update(self) -> Iterator[dict]:
+        """Its batches. Ask for `next_position` first."""
+        self.waited, ends = 0.0, False
+        while not ends:
+            yield self._next
+            ends, began = self._local(self._next[keys.ENDS_UPDATE]), time.monotonic()
+            self._next = next(self._batches)
+            self.waited += time.monotonic() - began
+
+    def _local(self, value: Any) -> Any:
+        return self._strategy.experimental_local_results(value)[0].numpy()

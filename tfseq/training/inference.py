@@ -1,0 +1,165 @@
+"""What becomes of a task's `loss`, `metrics` and `outputs`: scores, predictions, an export."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfseq.adapters.ordering import restore_order
+from tfseq.corpus.values import ValueSettings
+from tfseq.errors import DataError, suggest
+from tfseq.pipeline.input_fn import InputFn, make_input_fn
+from tfseq.pipeline.serving import Preprocessor
+from tfseq.rows import keys
+from tfseq.support.progress import progress
+
+if TYPE_CHECKING:
+    from tfseq.training.task import Task
+
+Batch = dict[str, tf.Tensor]
+Sums = tuple[Any, Any]
+Scores = dict[str, Any]
+
+
+def checked_loss(task: "Task", batch: Batch, training: bool) -> Sums:
+    return _checked_sums(task, "loss", task.loss(dict(batch), training))
+
+
+def score_names(task: "Task", input_fn: InputFn) -> list[str]:
+    if not any(input_fn.split.sizes):
+        raise DataError("The evaluation data holds no examples. Check its files.")
+    return list(_traced(task, _sums, input_fn).structured_outputs)
+
+
+def mean_scores(task: "Task", input_fn: InputFn) -> Scores:
+    totals = {name: np.zeros(2) for name in score_names(task, input_fn)}
+    for _, sums in _results(task, _sums, input_fn, "Scoring"):
+        for name in totals:
+            totals[name] += sums[name]
+    return {name: float(total / count) if count else 0.0 for name, (total, count) in totals.items()}
+
+
+def outputs_in_order(task: "Task", input_fn: InputFn) -> Iterator[dict[str, Any]]:
+    config, mode = input_fn.config, input_fn.mode
+    if config.batching_for(mode).method == "packed":
+        input_fn = make_input_fn(config.unpacked(mode), mode)
+    results = _results(task, _outputs, input_fn, "Predicting")
+    rows = restore_order((batch, (batch[keys.INDEX], found)) for batch, found in results)
+    has_parts = _has_parts(input_fn().element_spec)
+    for _, group in itertools.groupby(rows, lambda row: row[0]):
+        parts = [found for _, found in group]
+        yield {
+            name: _plain([part[name] for part in parts] if has_parts else parts[0][name])
+            for name in parts[0]
+        }
+
+
+def serving_function(task: "Task") -> Callable:
+    columns = input_columns(task)
+    for name, column in columns.items():
+        if column.type != "text" or column.depth > 1:
+            raise task.fault(
+                f"reads {name}, but an export takes only plain text. Set its `inputs`."
+            )
+    words = tf.RaggedTensorSpec([None, None], tf.string)
+    spec = {name: tf.TensorSpec([None], tf.string, name) for name in columns}
+    raw = {name: words if columns[name].rank else spec[name] for name in columns}
+    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, raw))
+
+    def serve(*texts: tf.Tensor) -> Batch:
+        given = zip(columns, texts, strict=True)
+        batch = preprocess(
+            {key: tf.strings.split(x) if columns[key].rank else x for key, x in given}
+        )
+        found = {keys.INDEX: batch[keys.INDEX]} if _has_parts(batch) else {}
+        for name, each in _outputs(task, batch).items():
+            # A signature cannot return ragged tensors.
+            found[name] = each.to_tensor() if isinstance(each, tf.RaggedTensor) else each
+        return found
+
+    return tf.function(serve, list(spec.values()), autograph=False)
+
+
+def input_columns(task: "Task") -> dict[str, ValueSettings]:
+    """The columns of a corpus that the task's `inputs` are made from."""
+    features, rows = task.config.features, task.config.row_settings
+    answer = "target" if task.config.task == "translation" else None
+    names = task.inputs or [name for name in task.encoders if name != answer]
+    for name in set(names) - features.keys():
+        raise task.fault(f"has {name!r} among its inputs. {suggest(name, features)}")
+    needed = {key for name in names for key in rows.needs_of(name, "infer")}
+    return {key: each for key, each in rows.columns.items() if key in needed}
+
+
+def _sums(task: "Task", batch: Batch) -> dict[str, tf.Tensor]:
+    pairs = {"loss": checked_loss(task, batch, training=False)}
+    for name, pair in _checked_dict(task, "metrics", task.metrics(dict(batch))).items():
+        pairs[name] = _checked_sums(task, f"the metric {name}", pair)
+    return {name: tf.stack(pair) for name, pair in pairs.items()}
+
+
+def _outputs(task: "Task", batch: Batch) -> dict[str, Any]:
+    found = _checked_dict(task, "outputs", task.outputs(dict(batch)))
+    for name, each in found.items():
+        message = f"gives the output {name} without an entry for each row. Keep the first axis."
+        if not tf.is_tensor(each) or each.shape.rank == 0:
+            raise task.fault(message)
+        rows = each.nrows(tf.int32) if isinstance(each, tf.RaggedTensor) else tf.shape(each)[0]
+        tf.debugging.Assert(rows == tf.shape(batch[keys.INDEX])[0], [str(task.fault(message))])
+    return found
+
+
+def _checked_dict(task: "Task", method: str, found: Any) -> dict[str, Any]:
+    if not isinstance(found, Mapping):
+        raise task.fault(f"returns a {type(found).__name__} from {method}. Return a dict by name.")
+    return dict(found)
+
+
+def _checked_sums(task: "Task", what: str, found: Any) -> Sums:
+    remedy = "Return `total, count`: two scalars, each a sum over the batch."
+    if not (isinstance(found, tuple | list) and len(found) == 2):
+        kind = "one tensor" if tf.is_tensor(found) else repr(found)[:80]
+        raise task.fault(f"gives {kind} for {what}. {remedy}")
+    total, count = (tf.cast(each, tf.float32) for each in found)
+    if total.shape.rank or count.shape.rank:
+        raise task.fault(f"gives the shapes {total.shape} and {count.shape} for {what}. {remedy}")
+    return tf.ensure_shape(total, []), tf.ensure_shape(count, [])
+
+
+def _traced(task: "Task", function: Callable, input_fn: InputFn) -> Any:
+    """Traced once for all the evaluations of a run."""
+    spec = input_fn().element_spec
+    key = function, frozenset(spec.items())
+    if key not in task.graphs:
+        with task.blamed():
+            graph = tf.function(lambda batch: function(task, batch), [spec], autograph=False)
+            task.graphs[key] = graph.get_concrete_function()
+    return task.graphs[key]
+
+
+def _results(
+    task: "Task", function: Callable, input_fn: InputFn, purpose: str
+) -> Iterator[tuple[Batch, Any]]:
+    graph = _traced(task, function, input_fn)
+    with progress(purpose, unit="rows") as advance:
+        for batch in input_fn():
+            with task.blamed():
+                found = graph(batch)
+            advance(len(batch[keys.INDEX]))
+            yield batch, found
+
+
+def _has_parts(batch: Mapping[str, Any]) -> bool:
+    """Whether an example may have several rows."""
+    return keys.PIECE_COUNT in batch or (
+        keys.WINDOW_COUNT in batch and keys.WINDOW_MASK not in batch
+    )
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

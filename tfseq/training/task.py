@@ -1,0 +1,115 @@
+"""`tfseq.Task`: all that the trainer, the export and the commands know of a model."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from tfseq.config import Config, Mode
+from tfseq.config.training import ModelPlugin
+from tfseq.errors import Error, PluginError
+from tfseq.pipeline.input_fn import InputFn
+from tfseq.pipeline.serving import Preprocessor
+from tfseq.training import inference, other_data
+from tfseq.training.inference import Batch, Scores, Sums
+
+
+class Task:
+    """A model and its loss. Write `build_model` and `loss`; the other methods are optional.
+
+    Attributes:
+      config: The whole config.
+      encoders: By text or ids feature; each has its `tokenizer`.
+      options: The keys beside `type` under the config's `model`, over `defaults`.
+      model: What `build_model` returned.
+    """
+
+    # If given, these are all the options, and a config with another is refused.
+    defaults: ClassVar[Mapping[str, Any] | None] = None
+    # The features that `outputs` reads. By default, all text and ids but a translation's target.
+    inputs: ClassVar[tuple[str, ...] | None] = None
+    # Whether `evaluate` needs a row for each example, even if the config packs them.
+    evaluates_unpacked: ClassVar[bool] = False
+    model: Any
+
+    def __init__(self, config: Config, mode: Mode = "infer", precision: str = "float32") -> None:
+        self.config, self.encoders, self.precision = config, config.encoders(mode), precision
+        self.options = {**(self.defaults or {}), **config.model.options}
+        # Those that the functions for an export use, which it must track.
+        self.preprocessors: list[Preprocessor] = []
+        self.graphs: dict[Any, Callable] = {}
+
+    def build_model(self) -> keras.Layer:
+        """Any Keras model. It must hold every weight that is to be trained."""
+        raise self.fault(
+            "has no build_model. Add `def build_model(self)`, returning a Keras model."
+        )
+
+    def loss(self, batch: Batch, training: bool) -> Sums:
+        """`(total, count)` over the batch. An update's loss is all totals over all counts."""
+        raise self.fault("has no loss. Add `def loss(self, batch, training)`, returning two sums.")
+
+    def metrics(self, batch: Batch) -> dict[str, Sums]:
+        """By name, `(total, count)`. A score is the totals of a whole set over its counts."""
+        return {}
+
+    def outputs(self, batch: Batch) -> dict[str, Any]:
+        """What `predict` writes and the export returns: by name, a tensor with the batch's rows."""
+        raise self.fault(
+            "has no outputs to predict or export. Add `def outputs(self, batch)`, returning a "
+            "dict of tensors."
+        )
+
+    def build_optimizer(self) -> keras.Optimizer | None:
+        """A Keras optimizer, in place of the Adam that the config's `training` describes."""
+        return None
+
+    def learning_rate(self, updates: int) -> float | None:
+        """The rate after so many updates. None leaves it to `build_optimizer`, or the config."""
+        return None
+
+    def evaluate(self, input_fn: InputFn) -> Scores:
+        """The loss and the metrics of one set. Extend it for scores that are no ratio of sums."""
+        return inference.mean_scores(self, input_fn)
+
+    def predict(self, input_fn: InputFn) -> Iterator[Any]:
+        """Each example's outputs, in input order. `tfseq predict` writes a line for each."""
+        return inference.outputs_in_order(self, input_fn)
+
+    # The rest serves tfseq. The reference tasks replace some of it.
+
+    def score_names(self, input_fn: InputFn) -> list[str] | None:
+        """What `evaluate` will give, if that can be known. Raises if it could not score this."""
+        return inference.score_names(self, input_fn) if self.inherits("evaluate") else None
+
+    def architecture(self) -> dict[str, int | str | bool]:
+        """What gives the weights their meaning, beside their shapes and the tokenizers."""
+        named = {name: each.names for name, each in self.config.features.items() if each.names}
+        return {f"features.{name}.names": str(list(names)) for name, names in named.items()}
+
+    def corpus_at(self, path: str, mode: Mode, reference: str | None = None) -> dict[str, Any]:
+        """The settings of a corpus that reads a command's --input and --reference."""
+        return other_data.corpus_at(
+            self.config, list(inference.input_columns(self)), path, mode, reference
+        )
+
+    def serving_function(self) -> tf.types.experimental.PolymorphicFunction:
+        """From raw columns to a dict of outputs, with an input signature."""
+        return inference.serving_function(self)
+
+    def inherits(self, method: str) -> bool:
+        return getattr(type(self), method) is getattr(Task, method)
+
+    def fault(self, message: str) -> Error:
+        return PluginError(f"The model {type(self).__module__}:{type(self).__qualname__} {message}")
+
+    def blamed(self) -> contextlib.AbstractContextManager:
+        return blaming(self.config)
+
+
+def blaming(config: Config) -> contextlib.AbstractContextManager:
+    """Reports what goes wrong in a user's task under its name."""
+    plugin = config.model
+    return plugin.blamed() if isinstance(plugin, ModelPlugin) else contextlib.nullcontext()
