@@ -185,3 +185,13 @@ def test_endless_training_says_so(tmp_path, text):
         "batching": {"method": "sorted"},
     }
     assert tfseq.make_input_fn(config)().cardinality() == tf.data.INFINITE_CARDINALITY
+
+
+def test_scan_shows_the_raw_examples_of_all_corpora_and_their_fates(tmp_path, text):
+    corpora = [corpus(tmp_path / "a", ["ba", ""]), corpus(tmp_path / "b", ["ko"])]
+    input_fn = tfseq.make_input_fn({"features": {"text": text}, "data": {"train": corpora}})
+    for sampled in (False, True):
+        ((texts, empty),) = input_fn.scan(
+            lambda raw, fates: (raw["text"], fates.dropped["empty"]), "Reading", sampled
+        )
+        assert (texts.tolist(), empty.tolist()) == ([b"ba", b"", b"ko"], [False, True, False])

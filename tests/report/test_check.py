@@ -6,6 +6,7 @@ import pathlib
 import numpy as np
 import pytest
 import sentencepiece
+import tensorflow as tf
 import yaml
 
 import tfseq
@@ -213,3 +214,29 @@ def test_a_readers_warnings_are_findings_of_every_check(tmp_path):
     for _ in range(2):
         (finding,) = run_check(tmp_path, config)[1]["findings"]
         assert finding["kind"] == "nameless_column" and "a.csv:2: '2'" in finding["message"]
+
+
+def test_each_example_is_tokenized_once_past_the_sample(tmp_path):
+    seen = []
+
+    class Counting(tfseq.Tokenizer):
+        vocab_size = 256
+
+        def to_ids(self, texts):
+            noted = tf.py_function(lambda each: seen.extend(each.numpy()), [texts], [])
+            with tf.control_dependencies([noted] if noted else []):
+                return tf.strings.unicode_decode(tf.identity(texts), "UTF-8")
+
+        def from_ids(self, ids):
+            return tf.strings.unicode_encode(ids, "UTF-8")
+
+    files = {"text": support.write_lines(tmp_path / "text", map(str, range(20_000)))}
+    features = {"text": {"tokenizer": Counting()}}
+    config = {
+        "features": features,
+        "data": {"train": {"files": files}},
+        "batching": {"method": "sorted"},
+    }
+    found = report.check(tfseq.load_config(config))["splits"]["train"]
+    assert found["kept"] == len(set(seen)) == 20_000 and found["batches"]["updates_per_epoch"] > 1
+    assert len(seen) <= 20_000 + 8192

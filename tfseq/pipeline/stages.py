@@ -53,6 +53,7 @@ class Stages:
         spec = {**spec, **dict.fromkeys(self._constants, tf.TensorSpec([None], tf.string))}
         job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
         self.maker = maker = config.row_maker(job)
+        self.sizes = sizes
         # The columns of single texts, each with a feature that is made from it.
         self._texts = {
             column: name
@@ -78,10 +79,7 @@ class Stages:
         for key, feature in self._added.items():
             paddings[key] = paddings[maker.ids_key(feature)].of_zeros()
         # Examples from elsewhere have no corpus, and a feature of that name comes first.
-        self.sizes, self._names_corpus = (
-            sizes,
-            bool(sizes) and keys.CORPUS not in {*config.features, *self._added},
-        )
+        self._names_corpus = bool(sizes) and keys.CORPUS not in {*config.features, *self._added}
         if self._names_corpus:
             paddings[keys.CORPUS] = Padding(-1)
         self.shapes = maker.shapes._replace(paddings=paddings)
