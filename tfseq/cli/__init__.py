@@ -19,6 +19,7 @@ from tfseq.support.log import console, logger
 
 COMMANDS = {
     "demo": "train, evaluate and export a model on a small synthetic corpus",
+    "init": "look at data files, and write a config for them",
     "vocab": "build the vocabularies or the SentencePiece model that a config names",
     "tokenize": "turn lines of text into pieces or ids",
     "detokenize": "turn lines of pieces or ids into text",
@@ -72,7 +73,7 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     if any(argument in _HELP for argument in arguments):
         print(_usage(name, command.__doc__ or "", flags))
         return 0
-    _read_flags(name, arguments, flags)
+    _read_flags(name, arguments, flags, getattr(command, "POSITIONAL", None))
     startup.import_tensorflow(name)
     import tensorflow as tf
 
@@ -86,14 +87,19 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
         raise Error(getattr(error, "message", str(error))) from None
 
 
-def _read_flags(name: str, arguments: Sequence[str], flags: absl_flags.FlagValues) -> None:
+def _read_flags(
+    name: str, arguments: Sequence[str], flags: absl_flags.FlagValues, positional: str | None
+) -> None:
     try:
         words = flags.read_flags_from_files(arguments)
         "".join(words).encode()
     except (UnicodeDecodeError, UnicodeEncodeError) as error:
         found = error.object[max(error.start - 20, 0) : error.end + 20]
         raise ConfigError(f"Flags and flag files must be UTF-8, but found {found!r}.") from None
-    if stray := flags([f"tfseq {name}", *words])[1:]:
+    stray = flags([f"tfseq {name}", *words])[1:]
+    if positional:
+        flags[positional].value = [*(flags[positional].value or ()), *stray]
+    elif stray:
         raise ConfigError(f"Unexpected argument {stray[0]!r}. See `tfseq {name} --help`.")
     for flag in (flags[key] for key in flags):
         if isinstance(flag.value, float) and math.isnan(flag.value):  # It passes every bound.

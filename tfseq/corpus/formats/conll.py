@@ -9,7 +9,7 @@ from typing import Any
 
 from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import CorpusFile, Source
 from tfseq.errors import DataError
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -22,22 +22,26 @@ _WORD_ID = re.compile(r"\d+([-.]\d+)?")
 
 def _read(source: Source, _: object) -> Reading:
     # The first shard that has words decides which features the corpus holds.
-    files = (_WordLines(source, path) for path in source.paths)
+    files = (_Sentences(source, path) for path in source.paths)
     held = next((list(file.places) for file in files if file.places), list(source.features))
     chunks = (
         chunk
         for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, held, _WordLines(source, path).sentences(held))
+        for chunk in chunked(shard, held, _Sentences(source, path).records(held))
     )
     return Reading(source.columns(held), chunks)
 
 
-class _WordLines:
-    """One file. Its first lines tell what parts the columns, and how many there are."""
+class WordLines:
+    """One file. Its first lines tell what parts the columns, and how many there are.
 
-    def __init__(self, source: Source, path: str) -> None:
-        self._source, self._path = source, path
-        lines = source.file(path).lines_or_faults()
+    Attributes:
+      usual: The fields of a line that has as many as most.
+      is_numbered: Whether the first column counts the words, as in CoNLL-U.
+    """
+
+    def __init__(self, file: CorpusFile) -> None:
+        lines = file.lines_or_faults()
         head: list[tuple[int, str | Malformed]] = []
         sample: dict[int, str] = {}
         hashed: dict[int, str] = {}
@@ -55,13 +59,34 @@ class _WordLines:
         rows = {line: self._fields(text) for line, text in sample.items()}
         widths = collections.Counter(map(len, rows.values()))
         self._line = max(rows, key=lambda line: widths[len(rows[line])], default=1)
-        self._usual = rows.get(self._line, [])
-        self._is_numbered = len(self._usual) > 2 and all(
-            _WORD_ID.fullmatch(row[0]) for row in rows.values() if len(row) == len(self._usual)
+        self.usual = rows.get(self._line, [])
+        self.is_numbered = len(self.usual) > 2 and all(
+            _WORD_ID.fullmatch(row[0]) for row in rows.values() if len(row) == len(self.usual)
         )
-        self.places = self._find_places() if rows else {}
 
-    def sentences(self, held: Sequence[str]) -> Iterator[tuple[int, list[Any] | Malformed]]:
+    def _fields(self, text: str) -> list[str]:
+        if self._has_tabs:
+            return [cell.strip(" ") for cell in text.rstrip(" \t").split("\t")]
+        return list(filter(None, text.replace("\t", " ").split(" ")))
+
+    def _is_comment(self, text: str, row: list[str]) -> bool:
+        """A word may begin with # too, as a hashtag does."""
+        if not text.startswith("#"):
+            return False
+        if self.is_numbered or _METADATA.match(text) or row[0].startswith("# "):
+            return True
+        return row[0] == "#" and len(row) != len(self.usual)
+
+
+class _Sentences(WordLines):
+    """A file's sentences, as the values of a corpus's features."""
+
+    def __init__(self, source: Source, path: str) -> None:
+        super().__init__(source.file(path))
+        self._source, self._path = source, path
+        self.places = self._find_places() if self.usual else {}
+
+    def records(self, held: Sequence[str]) -> Iterator[tuple[int, list[Any] | Malformed]]:
         """A malformed sentence comes with the line at fault, and a good one with its first."""
         if self.places and list(self.places) != list(held):
             raise self._refusal(f"holds {', '.join(self.places)}, but another {', '.join(held)}")
@@ -82,10 +107,10 @@ class _WordLines:
             row = self._fields(text)
             if not rows and self._is_comment(text, row):
                 continue
-            if len(row) != len(self._usual):
+            if len(row) != len(self.usual):
                 return line, Malformed(
-                    f"the line has {len(row)} of {len(self._usual)} columns: {reprlib.repr(row)}. "
-                    f"Write it like line {self._line}, {reprlib.repr(self._usual)}, with "
+                    f"the line has {len(row)} of {len(self.usual)} columns: {reprlib.repr(row)}. "
+                    f"Write it like line {self._line}, {reprlib.repr(self.usual)}, with "
                     f"{'tabs' if self._has_tabs else 'spaces'} between them."
                 )
             first, size = first or line, size + len(text.encode())
@@ -95,7 +120,7 @@ class _WordLines:
                     "sentence, or raise max_line_bytes."
                 )
             # 1-2 is a contraction, whose words follow; 1.1 is a word that the text leaves out.
-            if not self._is_numbered or row[0].isdecimal():
+            if not self.is_numbered or row[0].isdecimal():
                 rows.append(row)
         return (first, [self._value(name, rows) for name in held]) if rows else None
 
@@ -104,38 +129,25 @@ class _WordLines:
         feature = self._source.features[name]
         return cells if feature.depth and feature.type != "ids" else " ".join(cells)
 
-    def _fields(self, text: str) -> list[str]:
-        if self._has_tabs:
-            return [cell.strip(" ") for cell in text.rstrip(" \t").split("\t")]
-        return list(filter(None, text.replace("\t", " ").split(" ")))
-
-    def _is_comment(self, text: str, row: list[str]) -> bool:
-        """A word may begin with # too, as a hashtag does."""
-        if not text.startswith("#"):
-            return False
-        if self._is_numbered or _METADATA.match(text) or row[0].startswith("# "):
-            return True
-        return row[0] == "#" and len(row) != len(self._usual)
-
     def _find_places(self) -> dict[str, int]:
-        features, width = self._source.features, len(self._usual)
+        features, width = self._source.features, len(self.usual)
         if columns := self._source.corpus.columns:
             return {name: self._place(columns[name]) for name in features}
         names = sorted(features.keys() - {"weight"}, key=list(features).index)
         names.sort(key=lambda name: features[name].type != "text")
-        if self._is_numbered or not len(self._source.required) <= width <= len(names):
+        if self.is_numbered or not len(self._source.required) <= width <= len(names):
             raise self._refusal(f"does not show which columns are {', '.join(names)}")
         return {name: place for place, name in enumerate(names[:width])}
 
     def _place(self, column: int | str) -> int:
-        if isinstance(column, int) and column < len(self._usual):
+        if isinstance(column, int) and column < len(self.usual):
             return column
-        if len(self._usual) == len(CONLLU_COLUMNS) and str(column).lower() in CONLLU_COLUMNS:
+        if len(self.usual) == len(CONLLU_COLUMNS) and str(column).lower() in CONLLU_COLUMNS:
             return CONLLU_COLUMNS.index(str(column).lower())
         raise self._refusal(f"has no column {column!r}")
 
     def _refusal(self, problem: str) -> DataError:
-        found = ", ".join(f"{at}: {reprlib.repr(cell)}" for at, cell in enumerate(self._usual[:50]))
+        found = ", ".join(f"{at}: {reprlib.repr(cell)}" for at, cell in enumerate(self.usual[:50]))
         return DataError(
             f"{self._path}:{self._line}: the file {problem}. Its columns are {found}. Set "
             "`columns` to numbers from 0 or, for CoNLL-U, to names such as form and upos."

@@ -1,0 +1,80 @@
+"""Looks at data files, and writes a config for them: tfseq init FILE... --task TASK.
+
+A file whose name has dev, val or test is held out. For translation from plain files, give the
+source before its target. Without --tokenizer, a SentencePiece model is built beside the config.
+"""
+
+import os
+
+from absl import flags as absl_flags
+
+from tfseq.cli import common
+from tfseq.errors import ConfigError, Error, visible_lines
+
+# The flag that takes the arguments that have none.
+POSITIONAL = "input"
+TASKS = ("translation", "classification", "tagging", "language_model", "chat")
+
+
+def define_flags(flags: absl_flags.FlagValues) -> None:
+    absl_flags.DEFINE_multi_string(
+        "input", [], "A data file. --input may be left out.", flag_values=flags
+    )
+    absl_flags.DEFINE_enum(
+        "task", None, TASKS, "What the data is for.", flag_values=flags, required=True
+    )
+    for name, default, description in (
+        ("output", "config.yaml", "The config to write."),
+        ("tokenizer", None, "hf://owner/name, a tokenizer.json, or a SentencePiece .model."),
+        ("encoding", "utf-8", "That of the text files."),
+    ):
+        absl_flags.DEFINE_string(name, default, description, flag_values=flags)
+    absl_flags.DEFINE_list(
+        "columns", [], "In place of the guesses, such as text=review,label=2.", flag_values=flags
+    )
+    absl_flags.DEFINE_bool("overwrite", False, "Replace the config.", flag_values=flags)
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    if not flags.input:
+        raise ConfigError(
+            "Name the data files, as in `tfseq init train.csv --task classification`."
+        )
+    given = dict(each.partition("=")[::2] for each in flags.columns)
+    if not all(given.values()):
+        raise ConfigError(f"--columns is {','.join(flags.columns)}. Write each as FEATURE=COLUMN.")
+
+    from tfseq.cli.init import draft, tasks
+    from tfseq.cli.init.tokenizer import ChosenTokenizer
+    from tfseq.config import parse_config
+    from tfseq.config.overrides import overridden
+    from tfseq.support import files
+    from tfseq.support.writing import write_atomically
+
+    if files.is_there(flags.output) and not flags.overwrite:
+        raise ConfigError(f"{flags.output} exists. Choose another --output, or pass --overwrite.")
+    tokenizer = ChosenTokenizer(flags.tokenizer, flags.output, flags.task)
+    plan = tasks.plan_for(flags.task, files.expand(flags.input), given, flags.encoding, tokenizer)
+    settings = overridden(plan.settings(), common.overrides(flags))
+    parse_config(settings)
+    text = draft.as_yaml(settings, plan.remarks, os.path.dirname(flags.output))
+    write_atomically(flags.output, text.encode())
+    print(visible_lines(text))
+    try:
+        _try_out(flags.output, tokenizer.build_options)
+    except Error as error:
+        raise type(error)(f"{error}\n{flags.output} is written, but cannot be used yet.") from None
+    print(visible_lines(f"Wrote {flags.output}. Next: tfseq check --config {flags.output}"))
+
+
+def _try_out(path: str, build_options: dict[str, bool] | None) -> None:
+    """Builds the tokenizer if need be, and opens each split, which reads every example."""
+    from tfseq.config import MODES, load_config
+    from tfseq.pipeline.input_fn import make_input_fn
+    from tfseq.pipeline.vocabularies import build_vocabularies
+
+    config = load_config(path)
+    if build_options is not None:
+        build_vocabularies(config, **build_options)
+    for mode in filter(config.has_data, MODES):
+        make_input_fn(config, mode)
