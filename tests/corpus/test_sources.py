@@ -18,6 +18,7 @@ from tfseq import ConfigError, DataError
 from tfseq.corpus import open_store
 from tfseq.support import files
 from tfseq.training import model_dir
+from tfseq.training.other_data import corpus_at
 
 FEATURES = {"text": TEXT, "label": {"type": "label"}, "ids": {"type": "ids"}}
 FEATURES |= {"weight": {"type": "number"}}
@@ -167,7 +168,7 @@ def test_a_squad_file_still_serves_a_config_without_the_task(store_of, write):
 
 
 def test_a_file_is_a_document_and_its_folder_a_label(store_of, write):
-    write("bad/1.txt", "\ufeffOne.\r\n\r\nTwo.\r\n"), write("bad/2.txt", b"a\n\xff")
+    write("bad/1.txt", "\ufeffOne.\r\n\r\nTwo.\r\n\r\n"), write("bad/2.txt", b"a\n\xff")
     write("good/1.txt.gz", gzip.compress(b"Three.")), write("good/2.txt", "long\n" * 9)
     corpus = {"path": "*/*.txt*", "format": "documents", "max_line_bytes": 30, "on_error": "skip"}
     features = {"text": TEXT, "label": {"type": "label", "names": ["bad", "good"]}}
@@ -207,3 +208,12 @@ def test_a_models_folder_keeps_no_copy_of_the_records(make_config, store_of):
     assert "123456789" not in pathlib.Path("model/resolved_config.yaml").read_text()
     with pytest.raises(DataError, match="1 `records` were in memory"):
         tfseq.make_input_fn(model_dir.read_config("model"))
+
+
+def test_a_commands_input_is_read_by_its_suffix_and_the_configs_columns(make_config, tmp_path):
+    config = make_config({"records": [{"a": "x"}], "columns": {"text": "a"}}, ["text"])
+    found = corpus_at(config, ["text"], "b.csv", "infer", None)
+    assert found == {"path": "b.csv", "columns": {"text": "a"}}
+    config = tfseq.load_config(questions.config(tmp_path, []))
+    for path, expected in (("a.parquet", "parquet"), ("a.jsonl", "squad"), ("a", "squad")):
+        assert corpus_at(config, [], path, "eval", None)["format"] == expected

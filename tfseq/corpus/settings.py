@@ -25,14 +25,14 @@ _OPTIONS: dict[str, Any] = {
 _AllKeys: Any = pydantic.create_model("_AllKeys", __base__=CommonKeys, **_OPTIONS)
 
 
-def _suffix_of(path: str) -> str:
+def suffix_of(path: str) -> str:
     """The one that tells the format: .csv for a.CSV.gz, and for a.csv-00001-of-00004."""
     suffix = os.path.splitext(path.lower().removesuffix(compression_suffix(path)))[1]
     return suffix.partition("-")[0]
 
 
 def format_of_suffix(path: str) -> str | None:
-    return _FORMAT_OF_SUFFIX.get(_suffix_of(path))
+    return _FORMAT_OF_SUFFIX.get(suffix_of(path))
 
 
 def _parse_format(given: Any, info: pydantic.ValidationInfo) -> str | FormatPlugin:
@@ -87,7 +87,7 @@ class Corpus(_AllKeys):
             return None
         if self.format:
             return self.plugin.name if self.plugin else self.format
-        if archive := next((path for path in self.path if _suffix_of(path) in _ARCHIVES), None):
+        if archive := next((path for path in self.path if suffix_of(path) in _ARCHIVES), None):
             raise ValueError(f"{archive} is an archive. Unpack it, and name the files it holds.")
         formats = set(map(format_of_suffix, self.path))
         if len(formats) > 1 or None in formats:

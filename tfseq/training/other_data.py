@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import pydantic
-
 from tfseq.config import Config, Corpus, Mode
-from tfseq.corpus.settings import suffix_of
+from tfseq.corpus.formats import FORMATS
+from tfseq.corpus.settings import format_of_suffix, suffix_of
 from tfseq.errors import ConfigError
 
 
@@ -16,7 +15,8 @@ def corpus_at(
     if config.task == "qa":
         if reference:
             raise ConfigError("With `task: qa`, --input holds the answers. Remove --reference.")
-        return {"path": path, "format": "squad"}
+        found = format_of_suffix(path)
+        return {"path": path, "format": found if found and FORMATS[found].is_binary else "squad"}
     if reference:
         answers = [name for name in config.row_settings.columns if name not in (*inputs, "weight")]
         if (len(inputs), len(answers)) != (1, 1):
@@ -28,26 +28,17 @@ def corpus_at(
 
     modes: tuple[Mode, ...] = (mode, "eval", "train")
     corpora = [config.split(each).corpora[0] for each in modes if config.has_data(each)]
-    model = next((each for each in corpora if each.path), None)
+    model = next((each for each in corpora if not each.files), None)
     is_alike = model and model.path and suffix_of(path) == suffix_of(model.path[0])
-    if len(inputs) == 1 and not (is_alike or _is_table(path)):
+    if len(inputs) == 1 and not (is_alike or format_of_suffix(path)):
         return {"files": {inputs[0]: path}}
     if not model:
         return {"path": path}
-    own = set(Corpus.model_fields) - {"on_error", "side_file"}
-    if not is_alike and _is_table(path):
+    own = set(Corpus.model_fields) - {"on_error", "side_file", "records"}
+    if not is_alike and format_of_suffix(path):
         own = {"columns"} if model.names_columns else set()
     settings = model.model_dump(include=own, exclude_defaults=True) | {"path": path}
     if mode == "infer" and (columns := settings.pop("columns", None)):
         # The file need not hold the answers.
         settings["columns"] = {key: columns[key] for key in columns if key in inputs}
     return settings
-
-
-def _is_table(path: str) -> bool:
-    """Whether its suffix names a format."""
-    try:
-        Corpus.model_validate({"path": path})
-    except pydantic.ValidationError:
-        return False
-    return True

@@ -25,7 +25,7 @@ def _records(file: CorpusFile) -> Iterator[tuple[int, Any]]:
             return
         texts.append(text)
     path = pathlib.PurePath(file.path)
-    yield 1, {"text": "\n".join(texts), "name": path.name, "folder": path.parent.name}
+    yield 1, {"text": "\n".join(texts).rstrip("\n"), "name": path.name, "folder": path.parent.name}
 
 
 DOCUMENTS = FormatKind(_records, common_keys=("columns",))
