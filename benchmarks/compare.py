@@ -2,6 +2,8 @@
 
   peers     OpenNMT-tf, seqio, Grain and the textbook pipeline, over 4 epochs.
   textbook  The textbook pipeline alone, over 10 epochs.
+  sampling  Unigram sampling and BPE dropout beside OpenNMT-tf's, over 2 epochs.
+  filters   What `duplicates` and `in_eval` add to the start, at 7.4 million distinct pairs.
   start     Time to the first batch and peak memory, at 7.4 million pairs.
   shuffle   The domains in the first 100 updates of those pairs, which are sorted by domain.
   workers   One host's rate when 1, 8 or 64 workers share each update.
@@ -108,6 +110,29 @@ def textbook(space, arguments):
     print_figures(medians(space, runs, arguments.rounds, epochs=10), *RATE_COLUMNS[:5])
 
 
+def sampling(space, arguments):
+    runs = {}
+    for name, tokenizer, settings in (
+        ("unigram", "unigram", {"alpha": 0.2}),
+        ("BPE dropout", "bpe", {"dropout": 0.1}),
+    ):
+        fields = {"tokenizer": tokenizer, "options": {"method": "sorted", "sampling": settings}}
+        runs[f"tfseq sorted, {name}"] = {"contestant": "tfseq", **fields}
+        runs[f"OpenNMT-tf, {name}"] = {"contestant": "opennmt", **fields}
+    print_figures(medians(space, runs, arguments.rounds, epochs=2), *RATE_COLUMNS)
+
+
+def filters(space, _):
+    """Single runs. The first builds the store, and the second finds it."""
+    shutil.rmtree(space.folder / "store", ignore_errors=True)
+    runs = {"Building the store": [], "No filter": [], "Both filters": ["duplicates", "in_eval"]}
+    rows, corpus = [], space.distinct(LARGE)
+    for name, transforms in [*runs.items(), ("Both, cached", runs["Both filters"])]:
+        found = space.measure("filtering", corpus=corpus, options={"transforms": transforms})
+        rows.append([name, *(f"{found[key]:.2f}" for key in ("seconds", "cpu", "memory"))])
+    print_table(["", "Seconds", "CPU seconds", "Peak GB"], rows)
+
+
 def start(space, arguments):
     large, tenth = (space.repeated(pairs)[0] for pairs in (LARGE, LARGE / 10))
     (first,) = first_updates(space, large, 1)
@@ -174,7 +199,9 @@ def plot(rates, path):
     page.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
 
 
-SUITES = {suite.__name__: suite for suite in (peers, textbook, start, shuffle, workers)}
+SUITES = {
+    suite.__name__: suite for suite in (peers, textbook, sampling, filters, start, shuffle, workers)
+}
 
 
 def main():

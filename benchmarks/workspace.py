@@ -88,6 +88,16 @@ class Workspace:
                 files.extractall(folder, filter="data")
         return str(folder)
 
+    def distinct(self, pairs):
+        """The files of the corpus repeated to about this size, with each round's number added."""
+        times = round(pairs / len(self.lines[0]))
+        paths = [self.folder / f"distinct{times}.{side}" for side in ("source", "target")]
+        for path, lines in zip(paths, self.lines, strict=True):
+            if not path.exists():
+                whole = _joined(lines)
+                _write(path, (whole.replace(b"\n", b" %d\n" % turn) for turn in range(times)))
+        return paths
+
     def _python(self, contestant):
         if contestant not in PEERS:
             return sys.executable

@@ -9,7 +9,11 @@ def tokenization_of(job):
         return None
     if job.tokenizer == "opennmt":
         return {"mode": "aggressive", "joiner_annotate": True}
-    return {"type": "SentencePieceTokenizer", "params": {"model": job.file("model")}}
+    params = {"model": job.file("model")}
+    if sampling := job.options.get("sampling"):
+        alpha = sampling.get("alpha", sampling.get("dropout"))
+        params |= {"nbest_size": sampling.get("nbest_size", -1), "alpha": alpha}
+    return {"type": "SentencePieceTokenizer", "params": params}
 
 
 def build(job):

@@ -1,4 +1,4 @@
-"""tfseq. Its options are `method`, `workers`, `resume`, `transform`, `train` and `batching`."""
+"""tfseq. Its options are method, workers, resume, transform, sampling, train and batching."""
 
 import measure
 import numpy as np
@@ -24,6 +24,8 @@ def forget_full_stop(examples, random):
 
 def config_of(job):
     feature = {"tokenizer": tokenizer_of(job), "max_length": measure.MAX_LENGTH}
+    if "sampling" in job.options:
+        feature["sampling"] = job.options["sampling"]
     train = {"files": {"source": job.source, "target": job.target}}
     if job.options.get("transform"):
         train["transforms"] = [forget_full_stop]

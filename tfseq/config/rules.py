@@ -49,6 +49,14 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
                 f"features.{name}: `overflow: split` needs a lone text feature, but found "
                 f"{', '.join(sequences)}. Use drop or truncate.",
             )
+        if feature.sampling and (
+            maker.reads_questions or settings.columns_of(name) != {name: feature}
+        ):
+            raise BadSetting(
+                ["features", name, "sampling"],
+                f"features.{name}: sampling needs a plain text. Tags, answers and the fields of a "
+                "template are tied to its usual tokens. Remove the key.",
+            )
     maker.check_features(settings)
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfseq.config import Config, Mode, Split
 from tfseq.corpus.values import ValueSettings
+from tfseq.pipeline.sampling import SampledFeature, sampled_features
 from tfseq.rows import keys
 from tfseq.rows.base import Outcomes, Padding, RowJob, Rows
 from tfseq.rows.encoders import SequenceEncoder
@@ -24,6 +25,7 @@ class Made(NamedTuple):
     rows: Rows
     outcomes: Outcomes
     texts: Examples
+    # Without subword sampling.
     ids: Examples
 
 
@@ -71,6 +73,7 @@ class Stages:
             ]
             for stage in ("text", "ids")
         )
+        self._sampled = sampled_features(config, encoders) if job.training else []
         self.steps = [*on_text, *on_ids]
         self._on_text = Chain(on_text, spec, {})
         self._on_ids = Chain(on_ids, self._tokenized(spec) if on_ids else {}, maker.token_columns)
@@ -85,7 +88,7 @@ class Stages:
         self.shapes = maker.shapes._replace(paddings=paddings)
 
     def __call__(self, examples: Examples, steady: bool = False) -> Made:
-        """`steady` leaves out the transforms that are random."""
+        """`steady` leaves out sampling, and the transforms that are random."""
         malformed, examples = examples["malformed"], self._with_constants(examples)
         if self.steps:
             examples = {keys.WEIGHT: tf.ones_like(malformed, tf.float32), **examples}
@@ -97,9 +100,9 @@ class Stages:
         if pool.is_gone is not None and len(pool.dropped) > 1:
             # A filter may be there to spare the tokenizer these very texts.
             texts = texts | {name: tf.where(pool.is_gone, "", texts[name]) for name in self._texts}
-        ids, dropped, is_gone = self._on_ids(
-            pool._replace(examples=self.maker.tokenize(texts)), steady
-        )
+        usual = self.maker.tokenize(texts)
+        sampled = {} if steady else {each.name: each(texts, usual) for each in self._sampled}
+        ids, dropped, is_gone = self._on_ids(pool._replace(examples=usual | sampled), steady)
 
         added = {key: feature for key, feature in self._added.items() if key in ids}
         rows, outcomes = self.maker(ids, malformed if is_gone is None else is_gone, added)
@@ -108,6 +111,7 @@ class Stages:
         if self._names_corpus:
             corpus = corpus_of(rows.fields[keys.INDEX], self.sizes)
             rows = rows._replace(fields={**rows.fields, keys.CORPUS: corpus})
+        ids = ids | {name: usual[name] for name in sampled}
         return Made(rows, Outcomes(dropped, outcomes.noted), texts, ids)
 
     def _with_constants(self, examples: Examples) -> Examples:
@@ -118,11 +122,13 @@ class Stages:
 
     @property
     def is_random(self) -> bool:
-        return any(step.is_random for step in self.steps)
+        return bool(self._sampled) or any(step.is_random for step in self.steps)
 
     @property
-    def random_lengths(self) -> TransformPlugin | None:
-        """A transform through which some pass may hold a row longer than all the steady ones."""
+    def random_lengths(self) -> TransformPlugin | SampledFeature | None:
+        """A step through which some pass may hold a row longer than all the steady ones."""
+        if self._sampled:
+            return self._sampled[0]
         cause = None
         for step in self.steps:
             if step.resizes and (cause or step.is_random):

@@ -15,7 +15,8 @@ from tfseq.report.finished_rows import token_counts
 from tfseq.rows.base import Outcomes
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support.ragged import Examples, Field, row_numbers, row_sums
-from tfseq.transforms.columns import hashes, hashes_of_words, joint_hashes
+from tfseq.support.randomness import hashes
+from tfseq.transforms.columns import hashes_of_words, joint_hashes
 
 SHOWN_PLACES = 5
 _SHOWN_CHARACTERS = 300

@@ -10,13 +10,14 @@ from tfseq.errors import suggest
 from tfseq.rows.templates.syntax import Template, parse_template
 from tfseq.support.settings import BadSetting, Count, Names, Natural
 from tfseq.tokenizers import AnyTokenizer
+from tfseq.tokenizers.sampling.settings import Sampling
 
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
 _TEMPLATE_KEYS = {"train_on", "system", "not_special"}
 _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS
     | _TEMPLATE_KEYS
-    | {"tokenizer", "bos", "eos", "template", "infer_padding"},
+    | {"tokenizer", "sampling", "bos", "eos", "template", "infer_padding"},
     "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
     "label": {"names"},
     "tags": {"names", "of"},
@@ -38,6 +39,7 @@ def _template(given: Any) -> Any:
 
 class Feature(ValueSettings):
     tokenizer: AnyTokenizer | None = None
+    sampling: Sampling | None = None
     bos: bool = False
     eos: bool = False
     max_length: Count | None = None

@@ -12,6 +12,7 @@ from tfseq.support.graphs import bounded
 from tfseq.support.hashing import digest
 from tfseq.support.ragged import masked
 from tfseq.tokenizers.pairs import PairLayout
+from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 from tfseq.tokenizers.words import singly
 
 Offsets = tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]
@@ -129,6 +130,10 @@ class Tokenizer(tf.Module, abc.ABC):
     def to_ids_between(self, texts: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> Offsets:
         """For `encode_between`. By default, a text's neighbours change nothing."""
         return self.to_ids_with_offsets(texts)
+
+    def sampler(self, settings: Sampling) -> Sampler:
+        """What draws other segmentations in training. An error continues "<the key> ..."."""
+        raise ConfigError("needs a tokenizer of type sentencepiece or huggingface. Remove it.")
 
 
 def blank_to_empty(texts: tf.Tensor) -> tf.Tensor:

@@ -24,6 +24,7 @@ class Columns(Mapping[str, Field]):
     Attributes:
       tokenizers: The tokenizer of each text feature among the columns.
       held: The columns that a corpus gives for the features, `weight` aside.
+      anchored: The texts that must keep their number of characters.
       read: The columns that have been asked for.
     """
 
@@ -34,13 +35,14 @@ class Columns(Mapping[str, Field]):
         fetch: Callable[[str], Field],
         tokenizers: Mapping[str, Tokenizer],
         features: Mapping[str, str],
+        anchored: Collection[str],
     ) -> None:
         self._owner, self._names, self._fetch = owner, names, fetch
         self.tokenizers = {name: each for name, each in tokenizers.items() if name in names}
         self._types = {name: type_ for name, type_ in features.items() if name in names}
         self.held = [name for name in self._types if name != "weight"]
         self.read: dict[str, Field] = {}
-        self.fault = owner.fault
+        self.anchored, self.fault = anchored, owner.fault
 
     def texts(self, named: Sequence[str] | None = None, least: int = 1) -> list[str]:
         """The named columns. By default the texts or, if there are none, the ready-made ids."""

@@ -4,8 +4,9 @@ import itertools
 
 import tensorflow as tf
 
+from tfseq.support.randomness import hashes
 from tfseq.transforms.base import KEEP, Columns
-from tfseq.transforms.columns import SeveralNames, hashes
+from tfseq.transforms.columns import SeveralNames
 from tfseq.transforms.random import Random
 
 

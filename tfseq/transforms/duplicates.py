@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.randomness import hashes
 from tfseq.transforms.base import Columns
-from tfseq.transforms.columns import SomeNames, hashes, joint_hashes
+from tfseq.transforms.columns import SomeNames, joint_hashes
 from tfseq.transforms.whole_split import SplitFilter, WholeSplit
 
 

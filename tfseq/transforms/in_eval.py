@@ -1,8 +1,6 @@
 """The filter `in_eval`."""
 
 import collections
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +23,7 @@ class InEval(SplitFilter):
         self._named = [feature] if feature else together
 
     @staticmethod
-    def check_options(options: Mapping[str, Any]) -> None:
+    def check_options(options: dict) -> None:
         if options.get("feature") and options.get("together"):
             raise BadSetting(["together"], "in_eval has both feature and together. Keep one.")
 

@@ -9,11 +9,14 @@ import pydantic
 from tfseq.errors import suggest
 from tfseq.support.plugins import Plugin
 from tfseq.support.settings import BadSetting
+from tfseq.transforms.case_noise import CaseNoise
 from tfseq.transforms.copies import copies
 from tfseq.transforms.duplicates import Duplicates
 from tfseq.transforms.in_eval import InEval
 from tfseq.transforms.length_ratio import LengthRatio
+from tfseq.transforms.mask_tokens import MaskTokens
 from tfseq.transforms.min_words import min_words
+from tfseq.transforms.word_noise import WordNoise
 
 STAGES = ("text", "ids")
 
@@ -23,11 +26,14 @@ class TransformPlugin(Plugin):
     own_parameters = 2
     own_keys = ("stage",)
     built_in = {
+        "case_noise": CaseNoise,
         "copies": copies,
         "duplicates": Duplicates,
         "in_eval": InEval,
         "length_ratio": LengthRatio,
+        "mask_tokens": MaskTokens,
         "min_words": min_words,
+        "word_noise": WordNoise,
     }
 
     @classmethod

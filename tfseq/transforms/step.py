@@ -124,7 +124,9 @@ class Step:
 
         names = [name for name in examples if ":" not in name and name != "malformed"]
         around = self.surroundings
-        return Columns(self.plugin, names, fetch, around.tokenizers, around.features)
+        return Columns(
+            self.plugin, names, fetch, around.tokenizers, around.features, around.anchored_texts
+        )
 
     def _arguments(self, examples: Examples, chosen: tf.Tensor | None) -> tuple[Columns, Random]:
         given = self.columns(examples, chosen)

@@ -217,6 +217,27 @@ def test_tokenization_is_carried_over_or_flagged(convert, tokenization, expected
     assert warning in report if warning else "DIFFER" not in report
 
 
+@pytest.mark.parametrize(
+    ("kind", "in_graph", "options", "expected"),
+    [
+        ("unigram", True, {"nbest_size": -1}, {"alpha": 1}),
+        ("unigram", True, {"nbest_size": -1, "alpha": 0}, {"alpha": 0}),
+        ("unigram", True, {"alpha": 0.3}, None),
+        ("unigram", False, {"sp_nbest_size": 64}, {"alpha": 0.1, "nbest_size": 64}),
+        ("bpe", False, {"sp_nbest_size": 1, "sp_alpha": 0.2}, {"dropout": 0.2}),
+    ],
+)
+def test_sampling_is_carried_over(convert, tmp_path, kind, in_graph, options, expected):
+    lines = support.sentences(50)
+    model = support.train_sentencepiece(tmp_path / "sp", lines, vocab_size=40, model_type=kind)
+    given = {"mode": "none", "sp_model_path": model, **options}
+    if in_graph:
+        given = {"type": "SentencePieceTokenizer", "params": {"model": model, **options}}
+    config, report = convert(saved(data={"source_tokenization": given}))
+    assert config.as_written()["features"]["source"].get("sampling") == expected
+    assert "alpha" not in report.partition("Not carried")[2]
+
+
 def test_corpus_weights_are_multiplied_by_sizes(convert):
     support.write_lines("a", ["x"] * 30)
     support.write_lines("b", ["x"] * 5)

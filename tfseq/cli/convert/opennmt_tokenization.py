@@ -10,6 +10,7 @@ from tfseq.cli.convert.settings import read_settings
 from tfseq.errors import ConfigError, VocabularyError, suggest
 from tfseq.support.settings import Natural
 from tfseq.tokenizers.markers import JOINER
+from tfseq.tokenizers.sentencepiece.model import read_model
 from tfseq.tokenizers.vocabulary import read_tokens
 from tfseq.tokenizers.whitespace import SPECIALS
 
@@ -32,7 +33,11 @@ def tokenizer(conversion: Conversion, side: str) -> dict[str, Any]:
     if kind in ("OpenNMTTokenizer", "SentencePieceTokenizer", "SpaceTokenizer"):
         settings.take(f"{key}.type", str)
     for option, value in settings.left(prefix).items():
-        if not value or (option, value) == (f"{prefix}joiner", JOINER):
+        # An alpha of 0 samples all segmentations alike.
+        if (not value and not option.endswith("alpha")) or (option, value) == (
+            f"{prefix}joiner",
+            JOINER,
+        ):
             settings.take(option, Any)  # It is off, or as it always is here.
 
     if kind == "SentencePieceTokenizer" or settings.is_given(f"{prefix}sp_model_path"):
@@ -80,6 +85,30 @@ def _vocabulary(conversion: Conversion, side: str) -> str:
     return conversion.rebase(path)
 
 
+def _sampling(
+    conversion: Conversion, prefix: str, model: str, is_in_graph: bool
+) -> dict[str, float] | None:
+    """OpenNMT-tf's two SentencePiece tokenizers differ in their keys and in alpha's default."""
+    settings, prefix = conversion.settings, prefix + ("" if is_in_graph else "sp_")
+    size = settings.take(f"{prefix}nbest_size", int)
+    alpha = settings.take(f"{prefix}alpha", float)
+    if not size or (size == 1 and is_in_graph):
+        return None
+    alpha = (1.0 if is_in_graph else 0.1) if alpha is None else alpha
+    try:
+        trainer = read_model(conversion.find(model)).trainer_spec
+        if trainer.model_type == trainer.BPE:
+            return {"dropout": min(alpha, 1.0)}
+    except VocabularyError:
+        conversion.notes.append(
+            f"{model} could not be read, and is taken for a unigram model. If it is BPE, write "
+            f"its sampling as `{{dropout: {alpha}}}`."
+        )
+    if size == 1:
+        return None
+    return {"alpha": alpha} | ({"nbest_size": size} if size > 0 else {})
+
+
 def _sentencepiece(conversion: Conversion, side: str, prefix: str) -> dict[str, Any]:
     settings = conversion.settings
     model = settings.take(f"{prefix}sp_model_path", str)
@@ -88,6 +117,7 @@ def _sentencepiece(conversion: Conversion, side: str, prefix: str) -> dict[str, 
             f"OpenNMT-tf splits the {side} by its own rules before SentencePiece sees it, since "
             "`mode` is not none. tfseq does not, so SOME TOKENS WILL DIFFER."
         )
+    is_in_graph = not model
     model = model or settings.take(f"{prefix}model", str)
     if not model:
         raise ConfigError(f"{prefix}model is missing. Name the SentencePiece model.")
@@ -95,8 +125,7 @@ def _sentencepiece(conversion: Conversion, side: str, prefix: str) -> dict[str, 
     conversion.reasons[f"data.{side}_vocabulary"] = (
         "THE IDS WILL DIFFER: the pieces are the same, but have the SentencePiece model's own ids"
     )
-    for sampling in ("nbest_size", "alpha", "sp_nbest_size", "sp_alpha"):
-        conversion.reasons[prefix + sampling] = "sampled pieces could not be repeated from a seed"
+    conversion.set(f"features.{side}.sampling", _sampling(conversion, prefix, model, is_in_graph))
     result: dict[str, Any] = {"type": "sentencepiece", "model": conversion.rebase(model)}
     if allowed := settings.take(f"{prefix}vocabulary_path", str):
         result["vocabulary"] = conversion.rebase(allowed)

@@ -10,9 +10,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text
 
-from tfseq.tokenizers.base import fingerprint
 from tfseq.tokenizers.characters import as_strings, code_points, following, previous
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.parts import Spec, Unsupported
@@ -20,15 +18,13 @@ from tfseq.tokenizers.huggingface.pre_tokenizers import BYTE_CHARACTERS
 from tfseq.tokenizers.huggingface.text import Found, Text, places_of
 from tfseq.tokenizers.huggingface.words import Seam
 from tfseq.tokenizers.merging import COLUMNS, merge_words, pair_keys, untagged
-from tfseq.tokenizers.sentencepiece.model import Model
+from tfseq.tokenizers.sentencepiece.kernel import bare_kernel
 from tfseq.tokenizers.words import distinct, replace_rows, singly
 
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 _USED_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 # Words are spelled with a code point for each letter of the alphabet, from here to the surrogates.
 _FIRST_CODE, _MOST_LETTERS = 0x21, 55_000
-# The size of a trie, its root, 255 unused nodes, and no texts. Without one, the kernel logs a line.
-_NO_RULES = np.array([1024, 1 << 10, *[0] * 256], "<u4").tobytes()
 
 
 class BytePairModel(tf.Module):
@@ -60,7 +56,7 @@ class BytePairModel(tf.Module):
         merges = _read_merges(spec, hidden)
         if np.isin(merges, [vocab[each] for each in stand_ins if len(each) > 1]).any():
             raise Unsupported("BPE that merges its unknown token or its byte tokens")
-        self._merges = merges
+        self.merges = merges
         widths = np.fromiter(map(len, self._tokens), np.int32)
         widths[alphabet] = 1
         self._widths = tf.constant(widths)
@@ -72,7 +68,7 @@ class BytePairModel(tf.Module):
         self, names: Sequence[str], ids: np.ndarray, alphabet: np.ndarray, takes_whole: bool
     ) -> None:
         """Merges each token's own letters, and builds the tables from what comes of that."""
-        merges, count = self._merges, len(self._merges)
+        merges, count = self.merges, len(self.merges)
         lengths = np.fromiter(map(len, names), np.int64)
         letters = self._letter_of[code_points("".join(names))]
         is_spelled = (
@@ -103,7 +99,9 @@ class BytePairModel(tf.Module):
             ),
             -1,
         )
-        self._kernel = _kernel([*alone, *spellings[forms]], [0] * len(alone) + ranks.tolist())
+        self._kernel = bare_kernel(
+            "BPE", [*alone, *spellings[forms]], [0] * len(alone) + (-ranks).tolist()
+        )
         self._kernel_ids = tf.constant(np.concatenate([alphabet, ids[forms]]), tf.int32)
 
     def __call__(self, text: Text) -> Found:
@@ -131,7 +129,7 @@ class BytePairModel(tf.Module):
         seam.require(all(self._letter_of[ord(space)] >= 0 for space in seam.spaces))
         if not self._falls_back:
             seam.avoid(self._letter_of[:-1] < 0)
-        pairs = self._tokens[self._merges[:, :2]].tolist()
+        pairs = self._tokens[self.merges[:, :2]].tolist()
         seam.avoid(charsets.of(left[-1] for left, right in pairs if right[0] in seam.spaces))
 
     def _spelled(self, text: Text) -> tuple[Text, tf.Tensor]:
@@ -225,17 +223,3 @@ def _ranks(
 ) -> tf.Tensor:
     ranks = table.lookup(pair_keys(pieces))
     return tf.where(tf.roll(column, -1, 0) == 0, tf.constant(none, ranks.dtype), ranks)
-
-
-def _kernel(pieces: Sequence[str], ranks: Sequence[int]) -> tensorflow_text.SentencepieceTokenizer:
-    model = Model()
-    model.trainer_spec.model_type = model.trainer_spec.BPE
-    rules = model.normalizer_spec
-    rules.add_dummy_prefix = rules.remove_extra_whitespaces = rules.escape_whitespaces = False
-    rules.precompiled_charsmap = _NO_RULES
-    for piece, rank in zip(pieces, ranks, strict=True):
-        model.pieces.add(piece=piece, score=-rank)
-    model.pieces.add(piece="\x01", type=Model.SentencePiece.UNKNOWN)
-    content = model.SerializeToString()
-    # `tf.saved_model.load` would give all kernels of the same name one and the same model.
-    return tensorflow_text.SentencepieceTokenizer(content, name=f"bpe_{fingerprint(content)[:16]}")

@@ -32,11 +32,11 @@ class Engine(tf.Module):
         self._finder = _finder([each for each in added if each.normalized], self._normalizer)
         # No text may yield a special token, so the model does not get them.
         hidden = {each.content for each in added if each.special} - {vocabulary.unknown}
-        self._model = _read_model(spec["model"], hidden, self._pre_tokenizer)
+        self.model = _read_model(spec["model"], hidden, self._pre_tokenizer)
 
         seam = Seam()
         in_order = self._raw_finder, *self._normalizer, self._finder, *self._pre_tokenizer
-        for part in filter(None, (*in_order, self._model)):
+        for part in filter(None, (*in_order, self.model)):
             if not seam.is_cut:
                 part.narrow(seam)
         self._cutter = WordCutter(seam)
@@ -46,10 +46,15 @@ class Engine(tf.Module):
         )
 
     def ids(self, lines: tf.Tensor, leads: tf.Tensor) -> tf.RaggedTensor:
+        return self.tokens(lines, leads, "ids")[0]
+
+    def tokens(self, lines: tf.Tensor, leads: tf.Tensor, *fields: str) -> list[tf.RaggedTensor]:
+        """These fields of `Found`, with a row for each line."""
         words, of_lines = self._cutter(lines, leads)
         found, splits, _ = self._tokenize_words(words)
-        of_words = tf.RaggedTensor.from_row_splits(found.ids, splits, validate=False)
-        return regroup(tf.gather(of_words, of_lines.values), of_lines.row_splits)
+        by_word = tf.RaggedTensor.from_row_splits(found.ids, splits, validate=False).with_values
+        rows = (tf.gather(by_word(getattr(found, each)), of_lines.values) for each in fields)
+        return [regroup(each, of_lines.row_splits) for each in rows]
 
     def offsets(self, lines: tf.Tensor, leads: tf.Tensor) -> Offsets:
         words, of_lines = self._cutter(lines, leads)
@@ -69,7 +74,7 @@ class Engine(tf.Module):
         """The tokens, the splits that group them by word, and each word's length."""
 
         def of_normalized(text: Text) -> Found:
-            return self._model(_through(self._pre_tokenizer, text))
+            return self.model(_through(self._pre_tokenizer, text))
 
         def of_raw(text: Text) -> Found:
             return _around(self._finder, _through(self._normalizer, text), of_normalized)

@@ -20,12 +20,13 @@ class Lead(enum.IntEnum):
 
 
 class Found(NamedTuple):
-    """Tokens, each with its span in the original text, and its row."""
+    """Tokens, each with its span in the original text, its row, and whether it opens a piece."""
 
     ids: tf.Tensor
     starts: tf.Tensor
     ends: tf.Tensor
     rows: tf.Tensor
+    opens: tf.Tensor
 
 
 class Text(NamedTuple):
@@ -96,8 +97,10 @@ class Text(NamedTuple):
     def tokens(self, ids: tf.Tensor, widths: tf.Tensor) -> Found:
         """Tokens that tile the text, each with a width in characters."""
         reach = tf.cumsum(widths)
-        starts, rows = (tf.gather(each, reach - widths) for each in (self.origins, self.rows))
-        return Found(ids, starts, tf.gather(self.origins, reach - 1) + 1, rows)
+        starts, rows, opens = (
+            tf.gather(each, reach - widths) for each in (self.origins, self.rows, self.opens())
+        )
+        return Found(ids, starts, tf.gather(self.origins, reach - 1) + 1, rows, opens)
 
 
 def places_of(flags: tf.Tensor) -> tf.Tensor:

@@ -11,8 +11,10 @@ from tfseq.tokenizers.huggingface.decoders import read_decoder
 from tfseq.tokenizers.huggingface.engine import Engine
 from tfseq.tokenizers.huggingface.parts import Spec
 from tfseq.tokenizers.huggingface.post_processor import PostProcessor
+from tfseq.tokenizers.huggingface.sampling import word_sampler
 from tfseq.tokenizers.huggingface.text import Lead
 from tfseq.tokenizers.huggingface.vocabulary import Vocabulary
+from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 
 _DECIDING_PARTS = "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor"
 # No post-processor names a padding token, and neither do the configs of BERT and RoBERTa.
@@ -28,7 +30,7 @@ class HuggingFaceTokenizer(Tokenizer):
         self._decoders = read_decoder(spec.get("decoder"))
         self._engine = Engine(spec, vocabulary)
         self._tokens = tf.constant(vocabulary.tokens)
-        self._added = tuple(vocabulary.added)
+        self._vocabulary, self._added = vocabulary, tuple(vocabulary.added)
 
         specials = {token.content: token.id for token in vocabulary.added if token.special}
         usual_padding = next((specials[each] for each in _USUAL_PADDING if each in specials), None)
@@ -75,6 +77,17 @@ class HuggingFaceTokenizer(Tokenizer):
         for decoder in self._decoders:
             pieces = decoder(pieces)
         return joined(pieces)
+
+    def sampler(self, settings: Sampling) -> Sampler:
+        sample = word_sampler(self._engine.model, self._vocabulary, settings)
+
+        def sampler(texts: tf.Tensor, _: tf.RaggedTensor, seeds: tf.Tensor) -> tf.RaggedTensor:
+            # The ids alone do not tell where the pre-tokenizer has cut.
+            leads = tf.fill(tf.shape(texts), int(Lead.NOTHING))
+            ids, opens = self._engine.tokens(texts, leads, "ids", "opens")
+            return sample(ids, opens.values, seeds)
+
+        return sampler
 
     def _has(self, ids: tf.Tensor, flag: str) -> tf.Tensor:
         """Whether each id is that of an added token with this flag."""

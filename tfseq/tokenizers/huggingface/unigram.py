@@ -31,6 +31,7 @@ class UnigramModel(tf.Module):
             raise Unsupported("Unigram with byte_fallback, or without an unk_id")
         self._unk_id, self._size = spec["unk_id"], len(spec["vocab"])
         scores = [_as_read(score) for _, score in spec["vocab"]]
+        self.scores = np.array(scores, np.float64)
         self._scores = tf.constant([*scores, -np.inf, min(scores) - _UNKNOWN_PENALTY], tf.float64)
         ids = {piece: id_ for id_, (piece, _) in enumerate(spec["vocab"])}
         ids = {piece: id_ for piece, id_ in ids.items() if piece and piece not in hidden}

@@ -4,13 +4,20 @@ It takes quadratic time to merge a run of unknown characters into one piece. So 
 that spells them in bytes instead, with ids past the vocabulary, and the merging is done here.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
 from tfseq.support.ragged import joined, row_numbers
-from tfseq.tokenizers.base import Offsets
+from tfseq.tokenizers.base import Offsets, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.sentencepiece import model as models
+
+# The size of a trie, its root, 255 unused nodes, and no texts. Without one, the kernel logs a line.
+_NO_RULES = np.array([1024, 1 << 10, *[0] * 256], "<u4").tobytes()
 
 
 class Kernel(tf.Module):
@@ -53,3 +60,21 @@ class Kernel(tf.Module):
         values = tf.gather(tf.where(is_unknown, self._unk_id, spelled.values), splits[:-1])
         row_splits = tf.gather(running_count(opens), spelled.row_splits)
         return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False), splits
+
+
+def bare_kernel(
+    kind: str, pieces: Sequence[str], scores: Sequence[float], **options: Any
+) -> tensorflow_text.SentencepieceTokenizer:
+    """A kernel for just these pieces, which normalizes nothing. `kind` is BPE or UNIGRAM."""
+    model = models.Model()
+    model.trainer_spec.model_type = getattr(model.trainer_spec, kind)
+    rules = model.normalizer_spec
+    rules.add_dummy_prefix = rules.remove_extra_whitespaces = rules.escape_whitespaces = False
+    rules.precompiled_charsmap = _NO_RULES
+    for piece, score in zip(pieces, scores, strict=True):
+        model.pieces.add(piece=piece, score=score)
+    model.pieces.add(piece="\x01", type=models.Model.SentencePiece.UNKNOWN)
+    content = model.SerializeToString()
+    # `tf.saved_model.load` would give all kernels of the same name one and the same model.
+    name = f"{kind.lower()}_{fingerprint(content)[:16]}"
+    return tensorflow_text.SentencepieceTokenizer(content, name=name, **options)

@@ -11,9 +11,11 @@ from tfseq.support.ragged import row_numbers
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.markers import SPACER
+from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 from tfseq.tokenizers.sentencepiece import model as models
 from tfseq.tokenizers.sentencepiece.bpe import Merger
 from tfseq.tokenizers.sentencepiece.kernel import Kernel
+from tfseq.tokenizers.sentencepiece.sampling import sampler_of
 from tfseq.tokenizers.words import by_word, replace_rows
 
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
@@ -24,7 +26,7 @@ class SentencePieceTokenizer(Tokenizer):
 
     def __init__(self, model: models.Model) -> None:
         super().__init__()
-        content = model.SerializeToString()
+        self._content = content = model.SerializeToString()
         reference = SentencePieceProcessor(model_proto=content)
         self.vocab_size = reference.vocab_size()
         self._own_pad_id, self.bos_id, self.eos_id, self.unk_id = (
@@ -58,6 +60,9 @@ class SentencePieceTokenizer(Tokenizer):
 
     def from_ids(self, ids: tf.RaggedTensor) -> tf.Tensor:
         return self._kernel.decode(ids)
+
+    def sampler(self, settings: Sampling) -> Sampler:
+        return sampler_of(models.Model.FromString(self._content), settings)
 
     def _split(self, texts: tf.Tensor, as_pieces: bool) -> tf.RaggedTensor:
         split = functools.partial(self._split_each, as_pieces=as_pieces)
