@@ -15,9 +15,10 @@ from tfseq.support.ragged import masked, row_numbers, where
 from tfseq.support.randomness import mixed
 from tfseq.tokenizers.characters import following, previous
 from tfseq.tokenizers.merging import appended, collector, pair_keys
-from tfseq.tokenizers.sampling.letters import Letters, WordSampler, paired, table_of
+from tfseq.tokenizers.sampling.letters import Letters, WordSampler, in_turns, paired, table_of
 
 _NEVER = 2**62
+_TOKENS_AT_ONCE = 2**15
 
 
 class Merge(NamedTuple):
@@ -48,6 +49,9 @@ class DropoutSampler(WordSampler):
         self._is_used = tf.constant(~np.isin(results, list(unused)))
 
     def sample(self, words: tf.RaggedTensor, seeds: tf.Tensor) -> tf.RaggedTensor:
+        return in_turns(words, _TOKENS_AT_ONCE, lambda some: self._merged(words[some], seeds[some]))
+
+    def _merged(self, words: tf.RaggedTensor, seeds: tf.Tensor) -> tf.RaggedTensor:
         spelled = self.letters.spelled(words)
         word_at, everywhere = row_numbers(spelled), tf.range(tf.size(spelled.values))
         columns = tf.cast(everywhere, tf.int64) - tf.gather(spelled.row_splits, word_at)

@@ -16,7 +16,7 @@ from tfseq.tokenizers.merging import appended, collector
 from tfseq.tokenizers.sampling.letters import Letters, WordSampler, paired, table_of
 
 # Shares are whole numbers, whose sums are exact, so a word's draw never depends on its pool.
-_SHARES = 2**30
+_SHARE_BITS = 30
 
 
 class _Lattice(NamedTuple):
@@ -32,6 +32,7 @@ class LatticeSampler(WordSampler):
     def __init__(self, letters: Letters, scores: Sequence[float], alpha: float) -> None:
         super().__init__(letters)
         self._size = len(scores)
+        self._longest = max(map(len, letters.spellings.values()), default=1)
         self._weights = tf.constant(alpha * np.array(scores, np.float64))
         # A trie, in which a piece's node is its id, and other prefixes come after those.
         nodes = {spelling: id_ for id_, spelling in letters.spellings.items()}
@@ -51,7 +52,8 @@ class LatticeSampler(WordSampler):
         spelled = self.letters.spelled(tf.gather(words, firsts)).with_row_splits_dtype(tf.int32)
         lattice = self._lattice(spelled)
         shares = self._shares(lattice, spelled)
-        return _walks(lattice, shares, tf.gather(spelled.row_splits, number), seeds)
+        starts = tf.gather(spelled.row_splits, number)
+        return _walks(lattice, shares, starts, seeds, self._longest)
 
     def _lattice(self, words: tf.RaggedTensor) -> _Lattice:
         letters, count = words.values, tf.size(words.values)
@@ -107,21 +109,25 @@ class LatticeSampler(WordSampler):
             parallel_iterations=1,
         )
         chances = weights + tf.gather(totals, targets) - tf.gather(totals, row_numbers(edges))
-        return tf.cast(tf.exp(chances) * _SHARES + 0.5, tf.int64)
+        return tf.cast(tf.exp(chances) * 2**_SHARE_BITS + 0.5, tf.int64)
 
 
 def _walks(
-    lattice: _Lattice, shares: tf.Tensor, starts: tf.Tensor, seeds: tf.Tensor
+    lattice: _Lattice, shares: tf.Tensor, starts: tf.Tensor, seeds: tf.Tensor, most_edges: int
 ) -> tf.RaggedTensor:
     edges, targets = lattice
-    reach = tf.cumsum(shares)
+    reach = tf.cumsum(tf.pad(shares, [[0, 2 * most_edges]]))
     bounds = tf.gather(tf.pad(reach, [[1, 0]]), edges.row_splits)
 
     def step(turn: tf.Tensor, walks: tf.Tensor, nodes: tf.Tensor, found: tuple) -> tuple:
         turns = tf.fill(tf.shape(walks), turn)
         low, high = tf.gather(bounds, nodes), tf.gather(bounds, nodes + 1)
-        draws = mixed(tf.gather(seeds, walks), turns) % _SHARES
-        edge = tf.searchsorted(reach, low + draws * (high - low) // _SHARES, "right")
+        draws = tf.bitwise.bitwise_and(mixed(tf.gather(seeds, walks), turns), 2**_SHARE_BITS - 1)
+        goal = low + tf.bitwise.right_shift(draws * (high - low), _SHARE_BITS)
+        # Halving among a node's few edges is four times as fast as `tf.searchsorted` among all.
+        edge = tf.gather(edges.row_splits, nodes)
+        for leap in (2**bit for bit in reversed(range((most_edges - 1).bit_length()))):
+            edge += leap * tf.cast(tf.gather(reach, edge + (leap - 1)) <= goal, tf.int32)
         found = _collected(found, walks, turns, tf.gather(edges.values, edge))
         nodes = tf.gather(targets, edge)
         stay = where(nodes < edges.nrows(tf.int32))

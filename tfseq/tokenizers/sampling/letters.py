@@ -3,7 +3,7 @@
 import abc
 import itertools
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfseq.support.ragged import row_numbers
 from tfseq.support.randomness import mixed
 from tfseq.tokenizers.characters import carry_forward, previous, running_count
+from tfseq.tokenizers.merging import appended, collector
 from tfseq.tokenizers.words import regroup
 
 # A word takes a round for each piece, so longer ones are sampled in parts of about this size.
@@ -87,6 +88,28 @@ class WordSampler(tf.Module, abc.ABC):
         place = splits[:-1] - tf.gather(ids.row_splits, row)
         sampled = self.sample(words, mixed(tf.gather(seeds, row), place))
         return regroup(sampled, tf.gather(running_count(opens), ids.row_splits))
+
+
+def in_turns(
+    rows: tf.RaggedTensor, most: int, work: Callable[[slice], tf.RaggedTensor]
+) -> tf.RaggedTensor:
+    """`work` on all rows, but to bound its memory, on about `most` values at a time."""
+    limits = tf.range(0, rows.row_splits[-1], most, tf.int64)
+    edges = tf.unique(
+        tf.concat([tf.searchsorted(rows.row_splits, limits), [rows.nrows(tf.int32)]], 0)
+    ).y
+
+    def take_turn(turn: tf.Tensor, values: tf.TensorArray, lengths: tf.TensorArray) -> tuple:
+        done = work(slice(edges[turn], edges[turn + 1]))
+        return turn + 1, appended(values, done.values), appended(lengths, done.row_lengths())
+
+    _, values, lengths = tf.while_loop(
+        lambda turn, *_: turn < tf.size(edges) - 1,
+        take_turn,
+        (0, collector(), collector(tf.int64)),
+        parallel_iterations=1,
+    )
+    return tf.RaggedTensor.from_row_lengths(values.concat(), lengths.concat(), validate=False)
 
 
 def paired(high: tf.Tensor, low: tf.Tensor) -> tf.Tensor:

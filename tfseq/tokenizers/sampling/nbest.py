@@ -11,8 +11,7 @@ import tensorflow as tf
 from tfseq.support.ragged import joined, masked, row_numbers, row_sums
 from tfseq.support.randomness import mixed
 from tfseq.tokenizers.characters import as_strings, carry_forward, previous, running_count
-from tfseq.tokenizers.merging import appended, collector
-from tfseq.tokenizers.sampling.letters import Letters
+from tfseq.tokenizers.sampling.letters import Letters, in_turns
 from tfseq.tokenizers.sentencepiece.kernel import bare_kernel
 from tfseq.tokenizers.words import regroup, singly
 
@@ -50,22 +49,9 @@ class BestSampler(tf.Module):
         row = row_numbers(starts)
         seeds = mixed(tf.gather(seeds, row), starts.values - tf.gather(ids.row_splits, row))
         texts = self._as_texts(parts, opens)
-        limits = tf.range(0, parts.row_splits[-1], _IDS_AT_ONCE // self._size, tf.int64)
-        edges = tf.searchsorted(parts.row_splits, limits)
-        edges = tf.concat([edges, [tf.size(texts)]], 0)
-
-        def draw_some(turn: tf.Tensor, values: tf.TensorArray, lengths: tf.TensorArray) -> tuple:
-            some = slice(edges[turn], edges[turn + 1])
-            drawn = self._drawn(texts[some], seeds[some])
-            return turn + 1, appended(values, drawn.values), appended(lengths, drawn.row_lengths())
-
-        _, values, lengths = tf.while_loop(
-            lambda turn, *_: turn < tf.size(limits),
-            draw_some,
-            (0, collector(), collector(tf.int64)),
-            parallel_iterations=1,
+        drawn = in_turns(
+            parts, _IDS_AT_ONCE // self._size, lambda some: self._drawn(texts[some], seeds[some])
         )
-        drawn = tf.RaggedTensor.from_row_lengths(values.concat(), lengths.concat(), validate=False)
         return regroup(drawn, starts.row_splits)
 
     def _as_texts(self, parts: tf.RaggedTensor, opens: tf.Tensor) -> tf.Tensor:
