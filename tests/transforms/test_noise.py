@@ -128,6 +128,22 @@ def test_whole_words_are_chosen_together(tmp_path, small_model, kind):
     assert masks.mean() == pytest.approx(0.4, abs=0.04)
 
 
+def test_text_steps_take_the_fields_of_a_template_and_masks_its_row(tmp_path, small_model):
+    records = [{"a": a, "b": "ko ko"} for a in ("BA", "BA", "ko ko", "MA SU")]
+    feature = {"tokenizer": {"type": "sentencepiece", "model": small_model}}
+    transforms = ["copies", "duplicates", {"type": "case_noise", "feature": "a", "lower": 1}]
+    transforms.append({"type": "mask_tokens", "feature": "text", "rate": 1})
+    config = {
+        "features": {"text": {**feature, "template": "{a}</s>{b}"}},
+        "data": {"train": {"records": records, "transforms": transforms}},
+    }
+    input_fn = tfseq.make_input_fn(config)
+    fields, tokenizer = input_fn.split.sampled.rows.fields, input_fn.encoders["text"].tokenizer
+    assert tokenizer.decode(fields["text_labels"]).numpy().tolist() == [b"ba ko ko", b"ma su ko ko"]
+    is_chosen = fields["text_loss_mask"].values.numpy() == 1
+    assert (is_chosen == (fields["text_labels"].values.numpy() != tokenizer.eos_id)).all()
+
+
 def updates_of(input_fn, workers=1):
     """By position and index, each row's ids and masks, from all workers."""
     updates = collections.defaultdict(dict)
@@ -234,6 +250,18 @@ def test_check_judges_the_vocabulary_without_sampling(tmp_path, small_model):
                 "features.t": {"type": "tags", "of": "text"},
             },
             "sampling needs a plain text",
+        ),
+        (
+            {"features.text.sampling": {"alpha": 0.1}, "features.text.template": "ko {text}"},
+            "sampling needs a plain text",
+        ),
+        (
+            {
+                "features.text.template": "ko {text}",
+                "features.text.train_on": "text",
+                "data.train.transforms": [{"type": "mask_tokens", "feature": "text"}],
+            },
+            "mask_tokens and train_on",
         ),
         ({"data.train.transforms": [{"type": "word_noise", "feature": "text"}]}, "does nothing"),
         (

@@ -115,7 +115,7 @@ class Config(Section):
             if split:
                 rules.check_constants(mode, split, self.row_settings)
                 rules.check_split(mode, split, self.row_maker, self.row_settings)
-                rules.check_transforms(mode, split, {**self.features, **self.row_settings.columns})
+                rules.check_transforms(mode, split, self.row_settings)
             with rules.placed_in(mode, split):
                 rules.check_batching(self.batching_for(mode), self.row_maker, self.row_settings)
                 if split and mode == "train":

@@ -1,7 +1,7 @@
 """The rules that span a config's sections. Each names the key at fault, from the config's root."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from tfseq.batching.settings import Batching
 from tfseq.config.data import Mode, Split
@@ -49,9 +49,7 @@ def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSe
                 f"features.{name}: `overflow: split` needs a lone text feature, but found "
                 f"{', '.join(sequences)}. Use drop or truncate.",
             )
-        if feature.sampling and (
-            maker.reads_questions or settings.columns_of(name) != {name: feature}
-        ):
+        if feature.sampling and (maker.reads_questions or not settings.is_plain(name)):
             raise BadSetting(
                 ["features", name, "sampling"],
                 f"features.{name}: sampling needs a plain text. Tags, answers and the fields of a "
@@ -113,13 +111,18 @@ def check_constants(mode: Mode, split: Split, settings: RowSettings) -> None:
                 )
 
 
-def check_transforms(mode: Mode, split: Split, columns: Collection[str]) -> None:
+def check_transforms(mode: Mode, split: Split, settings: RowSettings) -> None:
     chains = {("corpora", number): each.transforms for number, each in enumerate(split.corpora)}
     for place, chain in [*chains.items(), ((), split.transforms)]:
         for number, transform in enumerate(chain):
             try:
                 if transform.is_built_in:
-                    transform.check_built_in(mode, columns)
+                    on_ids = transform.stage == "ids"
+                    transform.check_built_in(
+                        mode, settings.features if on_ids else settings.columns
+                    )
+                    if transform.name == "mask_tokens":
+                        _check_masked(transform.settings()["feature"], settings)
             except BadSetting as error:
                 error.keys = ("data", mode, *place, "transforms", number, *error.keys)
                 raise
@@ -156,6 +159,14 @@ def placed_in(mode: Mode, split: Split | None) -> Iterator[None]:
         if split and split.batching and error.keys[0] == "batching":
             error.keys = ("data", mode, *error.keys)
         raise
+
+
+def _check_masked(name: str, settings: RowSettings) -> None:
+    if settings.features[name].train_on:
+        raise BadSetting(
+            ["feature"],
+            f"mask_tokens and train_on would both decide {keys.loss_mask(name)}. Remove either.",
+        )
 
 
 def _check_room(name: str, feature: Feature, batching: Batching) -> None:

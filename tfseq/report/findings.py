@@ -86,7 +86,9 @@ def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
                 f"data.train has the same {' and '.join(names)} as {_share(found)}, which "
                 "inflates scores. Remove them from training."
             )
-            which = {"together": names} if len(names) > 1 else {"feature": names[0]}
+            columns_of = training.input_fn.config.row_settings.columns_of
+            columns = list(dict.fromkeys(each for name in names for each in columns_of(name)))
+            which = {"together": columns} if len(columns) > 1 else {"feature": columns[0]}
             remedy = {"type": "in_eval", **which}
             yield Finding("warning", kind, message, *_listed(held_out, found), remedy)
 
@@ -95,7 +97,8 @@ def repetitions(training: Survey) -> Iterator[Finding]:
     """Examples whose two texts are equal, and those that equal an earlier example."""
     config = training.input_fn.config
     texts = [name for name in training.columns if config.features[name].tokenizer]
-    if len(texts) == 2:
+    columns = [config.row_settings.columns_of(name) for name in texts]
+    if list(map(len, columns)) == [1, 1] and columns[0].keys() != columns[1].keys():
         found = training.is_kept & np.equal(*(training.columns[name].hash for name in texts))
         if found.any():
             message = (
@@ -176,10 +179,10 @@ def _suspect_ratios(survey: Survey, first: str, second: str) -> Iterator[Finding
         )
         worst = survey.places(suspects[np.argsort(-distance[suspects], stable=True)])
         remedy = {"type": "length_ratio", "max": _SUSPECT_RATIO, "unit": "tokens"}
-        is_training = survey.input_fn.mode == "train"
-        yield Finding(
-            "warning", "length_ratio", message, count, worst, remedy if is_training else None
-        )
+        # The filter counts the tokens of columns, which are not those of a template or of tags.
+        settings = survey.input_fn.config.row_settings
+        applies = survey.input_fn.mode == "train" and all(map(settings.is_plain, (first, second)))
+        yield Finding("warning", "length_ratio", message, count, worst, remedy if applies else None)
 
 
 def _misalignment(survey: Survey, first: str, second: str) -> Iterator[Finding]:

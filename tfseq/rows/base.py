@@ -109,6 +109,10 @@ class RowSettings:
             return {name: ValueSettings(rank=1)}
         return {name: self.features[name]}
 
+    def is_plain(self, name: str) -> bool:
+        """Whether a feature is its own column, with neither a template nor tags."""
+        return self.columns_of(name) == {name: self.features[name]}
+
     @property
     def columns(self) -> dict[str, ValueSettings]:
         """What a corpus may hold, in the order of the features."""

@@ -59,7 +59,7 @@ class TransformPlugin(Plugin):
                 if name not in columns:
                     raise BadSetting(
                         [key],
-                        f"{self.name} names {name!r}, which is no feature. "
+                        f"{self.name} names {name!r}, which these examples lack. "
                         f"{suggest(name, columns)}",
                     )
         if hasattr(self.target, "check_options"):
