@@ -130,3 +130,16 @@ def test_fit_sees_the_mean_over_real_tokens(has_mask, tmp_path):
     expected = (losses[0, :3].sum() + 0.5 * losses[1, :2].sum()) / 5
     history = model.fit(dataset, shuffle=False, verbose=0).history
     assert history["loss"] == [pytest.approx(expected, rel=1e-5)]
+
+
+def test_a_real_packed_template_weighs_the_answers_alone(small_model):
+    text = {"tokenizer": {"type": "sentencepiece", "model": small_model}, "eos": True}
+    text |= {"template": "{q} ba {a}", "train_on": "a", "max_length": 32}
+    records = [{"q": "ko ko", "a": "mi"}, {"q": "du", "a": "mi"}]
+    config = {"features": {"text": text}, "data": {"train": {"records": records}}}
+    input_fn = tfseq.make_input_fn(config | {"batching": {"method": "packed"}}, epochs=1)
+    ((x, y, weight),) = tfseq.for_keras(input_fn())
+    assert x.keys() == {"text_inputs", "text_length", "text_segment_ids", "text_positions"}
+    tokenizer = input_fn.encoders["text"].tokenizer
+    answer = [*tokenizer.encode(["mi"]).to_list()[0], tokenizer.eos_id]
+    assert y[weight > 0].numpy().tolist() == answer * 2

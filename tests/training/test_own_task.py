@@ -187,6 +187,12 @@ def test_a_changed_model_is_refused(own, own_unbroken, tmp_path):
         export.export_model(tfseq.load_trained(own_unbroken), str(tmp_path / "export"))
 
 
+def test_names_auto_means_those_of_the_trained_model(own, own_unbroken):
+    config = own() | {"data": {"train": {"records": [{"text": "w0", "label": "maybe"}]}}}
+    config["features"]["label"]["names"] = "auto"
+    assert tfseq.load_trained(own_unbroken, config).config.features["label"].names == ("no", "yes")
+
+
 def test_the_commands_read_tables_and_plain_lines(own, own_unbroken, tmp_path, capfd):
     def run(command, *flags):
         task = f"--set=model.type={own_tasks.__name__}:Scored"
