@@ -71,7 +71,7 @@ def measure(model, texts, newest):
     seconds = dict(zip(jobs, best_seconds(*jobs.values()), strict=True))
     seconds.update(reference_seconds(path, lines, each) for each in {None, newest})
     times = ", ".join(f"{name} {1e6 * each / len(lines):.1f}" for name, each in seconds.items())
-    print(f"{model} | {loading:.1f} | {times} | {worst_growth(encode)}", flush=True)
+    print(f"{model} | {loading:.1f} | {times} | {worst_growth(encode, rounds=1)}", flush=True)
 
 
 def main():

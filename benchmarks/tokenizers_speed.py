@@ -3,7 +3,8 @@
 usage: python benchmarks/tokenizers_speed.py FOLDER FILE [FILE ...]
 
 Vocabularies of 16,000 entries are built from the files into FOLDER, and kept for the next run.
-Each file is encoded in one call, as a pool is. Needs the `test` extra.
+Each file is encoded in one call, as a pool is. Needs the `test` extra. pretrained_speed.py
+measures `type: huggingface`.
 """
 
 import functools
@@ -70,10 +71,10 @@ def load(name, settings, files):
     return tf.function(tfseq.load_tokenizer(settings).encode, [tf.TensorSpec([None], tf.string)])
 
 
-def best_seconds(*jobs):
+def best_seconds(*jobs, rounds=ROUNDS):
     """For each pair of a function and its inputs, the least CPU time in interleaved rounds."""
     best = [float("inf")] * len(jobs)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for place, (function, inputs) in enumerate(jobs):
             start = time.process_time()
             for each in inputs:
@@ -82,12 +83,12 @@ def best_seconds(*jobs):
     return best
 
 
-def worst_growth(encode):
+def worst_growth(encode, rounds=ROUNDS):
     """The run whose time per character grows most from the short line to the long one."""
     growth = {}
     for run in RUNS:
         lines = [tf.constant([f"x{run * (length // len(run))}x"]) for length in (SHORT, LONG)]
-        short, long = best_seconds(*((encode, [line]) for line in lines))
+        short, long = best_seconds(*((encode, [line]) for line in lines), rounds=rounds)
         growth[run] = (long / LONG) / (short / SHORT), long
     run = max(growth, key=growth.get)
     return f"{growth[run][0]:.1f} ({ascii(run)}) | {max(t for _, t in growth.values()):.2f}"

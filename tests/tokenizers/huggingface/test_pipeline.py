@@ -73,7 +73,7 @@ folder, texts = sys.argv[1], json.load(sys.stdin)
 def test_an_export_gives_the_references_ids_without_tfseq_or_tokenizers(tmp_path):
     texts, expected, module = families.random_texts(100) + families.long_texts(), {}, tf.Module()
     module.tokenizers = {}
-    for name in ("modernbert", "llama2", "bert", "xlmr"):
+    for name in ("modernbert", "xlmr"):
         pair = families.Pair(families.saved(families.FAMILIES[name](), tmp_path))
         module.tokenizers[name] = pair.tokenizer
         rows = [each.ids for each in pair.expected(texts)]

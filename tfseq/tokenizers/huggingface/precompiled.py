@@ -36,7 +36,7 @@ class Precompiled(tf.Module):
             raise Unsupported("a Precompiled normalizer with rules for Hangul syllables or jamo")
         self._changed = charsets.of(old for old in rules if len(old) == 1)
         self._beginnings = charsets.of(old[0] for old in rules)
-        # The first text deletes. A tuple of them would be searched for things to save.
+        # The first text deletes. As an array, `tf.Module` does not search them for variables.
         self._texts = np.array(["", *rules.values()], object)
         keys = [sum(ord(c) << _CODE_BITS * place for place, c in enumerate(old)) for old in rules]
         self._rules = tf.lookup.StaticHashTable(
