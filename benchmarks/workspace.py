@@ -19,10 +19,24 @@ PEERS = {
     "opennmt": ["OpenNMT-tf[tensorflow]==2.32.0", "setuptools<80"],
     "seqio": ["seqio==0.0.20"],
     "grain": ["grain==0.2.19", "sentencepiece"],
+    "trl": ["trl==1.20.0", "datasets==5.2.0", "transformers==5.27.1", "torch==2.13.0"],
 }
 VOCABULARY_SIZE = 16_000
 # The large corpora are sorted by domain: each of these parts of the corpus is repeated in turn.
 DOMAIN_SHARES = (0.5, 0.25, 0.15, 0.09, 0.01)
+
+
+def python_of(contestant, folder):
+    """A peer gets an environment of its own in the folder."""
+    if contestant not in PEERS:
+        return sys.executable
+    environment = folder / "envs" / contestant
+    python, mark = environment / "bin" / "python", environment / "installed"
+    if not mark.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[contestant]], check=True)
+        mark.touch()
+    return python
 
 
 class Workspace:
@@ -48,7 +62,7 @@ class Workspace:
         With `release`, a commit of this repository, it imports that tfseq.
         """
         environment = os.environ | ({"PYTHONPATH": self._unpacked(release)} if release else {})
-        command = [self._python(contestant), CONTESTANTS / f"run_{contestant}.py"]
+        command = [python_of(contestant, self.folder), CONTESTANTS / f"run_{contestant}.py"]
         done = subprocess.run(
             [*command, json.dumps(self.job(**fields))], capture_output=True, env=environment
         )
@@ -97,17 +111,6 @@ class Workspace:
                 whole = _joined(lines)
                 _write(path, (whole.replace(b"\n", b" %d\n" % turn) for turn in range(times)))
         return paths
-
-    def _python(self, contestant):
-        if contestant not in PEERS:
-            return sys.executable
-        environment = self.folder / "envs" / contestant
-        python, mark = environment / "bin" / "python", environment / "installed"
-        if not mark.exists():
-            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[contestant]], check=True)
-            mark.touch()
-        return python
 
     def _build_vocabulary(self, tokenizer):
         """The list is in OpenNMT-tf's format, which tfseq reads too."""

@@ -117,7 +117,7 @@ class Stages:
     def _with_constants(self, examples: Examples) -> Examples:
         if not self._constants:
             return examples
-        corpus = corpus_of(examples[keys.INDEX], self.sizes or [2**62])
+        corpus = corpus_of(examples[keys.INDEX], self.sizes)
         return examples | {name: tf.gather(each, corpus) for name, each in self._constants.items()}
 
     @property

@@ -1,0 +1,102 @@
+"""The raw columns of a request to an export, as the dense tensors that a signature can take."""
+
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfseq.config import Config
+from tfseq.corpus.dataset_values import converted
+from tfseq.corpus.values import ValueSettings
+from tfseq.errors import ConfigError, suggest
+from tfseq.pipeline.stages import spec_of
+from tfseq.support.ragged import Examples, Field
+
+
+def default_features(config: Config) -> list[str]:
+    """Those whose columns `data.infer` names or, if it names none, all texts and ids."""
+    corpora = config.split("infer").corpora if config.has_data("infer") else ()
+    if named := corpora and corpora[0].named_features:
+        held = {*named, *config.row_settings.constant_names}
+        return [n for n in config.features if {*config.row_settings.needs_of(n, "infer")} <= held]
+    return [name for name, each in config.features.items() if each.is_sequence]
+
+
+class Request:
+    """All that `infer` needs for some features, but the constants that the config settles.
+
+    Attributes:
+      columns: The settings of each column.
+      spec: The columns as `Preprocessor` takes them.
+    """
+
+    def __init__(self, config: Config, features: Collection[str]) -> None:
+        for name in features:
+            if name not in config.features:
+                raise ConfigError(f"{name!r} is no feature. {suggest(name, config.features)}")
+        rows, settled = config.row_settings, config.split_for_other_data("infer").constants
+        self.columns = {
+            column: rows.columns.get(column, ValueSettings())
+            for name in features
+            for column in rows.needs_of(name, "infer")
+            if column not in settled
+        }
+        if not self.columns:
+            raise ConfigError(
+                f"In infer, {' and '.join(features) or 'the config'} reads no column, so a request "
+                "would be empty. Name a feature that does, or remove its `train_on`."
+            )
+        self.spec = spec_of(self.function(dict).get_concrete_function().structured_outputs)
+
+    def function(self, work: Callable[[Examples], Any], names: Mapping[str, str] = {}) -> Any:
+        """A `tf.function` with an argument for each column, under its own name or one of `names`."""
+
+        def serve(*tensors: tf.Tensor) -> Any:
+            given = zip(self.columns.items(), tensors, strict=True)
+            return work({name: _read(name, column, tensor) for (name, column), tensor in given})
+
+        specs = [_spec(each, _identifier(names.get(n, n))) for n, each in self.columns.items()]
+        if len({each.name for each in specs}) < len(specs):
+            raise ConfigError(f"Two of {', '.join(self.columns)} give one argument. Rename one.")
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        vars(serve)["__signature__"] = inspect.Signature([inspect.Parameter(s.name, kind) for s in specs])
+        return tf.function(serve, specs, autograph=False)
+
+
+def _identifier(column: str) -> str:
+    name = re.sub(r"\W", "_", column, flags=re.ASCII)
+    return name if name[0].isalpha() and not keyword.iskeyword(name) else f"column_{name}"
+
+
+def _spec(column: ValueSettings, name: str) -> tf.TensorSpec:
+    if column.type == "text":
+        return tf.TensorSpec([None, None, 2] if column.depth == 2 else [None], tf.string, name)
+    if column.names:
+        return tf.TensorSpec([None], tf.string, name)
+    dtype = tf.float32 if column.type == "number" else tf.int32
+    return tf.TensorSpec([None] * (1 + column.depth), dtype, name)
+
+
+def _read(name: str, column: ValueSettings, tensor: tf.Tensor) -> Field:
+    if column.depth and tensor.shape.rank == 1:
+        # Words, or the names of their tags.
+        values = tf.strings.split(tensor)
+    elif column.depth and column.type == "text":
+        turns = tf.RaggedTensor.from_tensor(tensor, padding=["", ""])
+        values = turns.with_values(tf.RaggedTensor.from_tensor(turns.values))
+    else:
+        values = _unpadded(tensor)
+    return converted(name, column, values)
+
+
+def _unpadded(ids: tf.Tensor) -> Field:
+    """Without the -1s at the end of each axis but the first."""
+    if ids.shape.rank == 1:
+        return ids
+    is_real = tf.reduce_any(ids != -1, axis=list(range(2, ids.shape.rank)))
+    lengths = tf.reduce_max(tf.where(is_real, tf.range(tf.shape(ids)[1]) + 1, 0), axis=1)
+    rows = tf.RaggedTensor.from_tensor(ids, tf.maximum(lengths, 0))
+    return rows.with_values(_unpadded(rows.values))
