@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tfseq.tokenizers import load_tokenizer as load_tokenizer
     from tfseq.training.loop import Trainer as Trainer
     from tfseq.training.model_dir import load_trained as load_trained
+    from tfseq.training.preprocessing_export import export_preprocessing as export_preprocessing
     from tfseq.training.task import Task as Task
     from tfseq.transforms.base import Columns as Columns
     from tfseq.transforms.base import Transform as Transform
@@ -56,6 +57,7 @@ _MODULE_OF = {
     "batches": "pipeline.own_dataset",
     "best_answers": "rows.qa.answers",
     "check_ids": "adapters.id_guard",
+    "export_preprocessing": "training.preprocessing_export",
     "for_keras": "adapters.keras_fit",
     "load_config": "config",
     "load_tokenizer": "tokenizers",

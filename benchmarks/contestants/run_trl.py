@@ -13,7 +13,8 @@ import trl
 
 
 def trainer_for(job, folder, **settings):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(job["tokenizer"])
+    # AutoTokenizer would rebuild SmolLM2's tokenizer as GPT-2's, without its split of digits.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(job["tokenizer"])
     if not tokenizer.eos_token:
         tokenizer.eos_token = job["eos"]
     if job.get("chat"):

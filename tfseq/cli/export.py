@@ -16,22 +16,28 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "Export the step from text to ids alone. --config will then do without --model_dir.",
         flag_values=flags,
     )
+    absl_flags.DEFINE_list(
+        "features",
+        None,
+        "With --preprocessing_only: those that a request holds, between commas.",
+        flag_values=flags,
+    )
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    from tfseq.config.training import Model
     from tfseq.errors import ConfigError
     from tfseq.support.log import logger
-    from tfseq.training import export, model_dir, tasks
+    from tfseq.training import export, model_dir
+    from tfseq.training.preprocessing_export import export_preprocessing
 
     if not (flags.model_dir or (flags.preprocessing_only and flags.config)):
         raise ConfigError("Give --model_dir, or --config with --preprocessing_only.")
+    if flags.features and not flags.preprocessing_only:
+        raise ConfigError("--features applies only with --preprocessing_only. Remove it.")
     export.check_destination(flags.output)
     if flags.preprocessing_only:
         config = model_dir.read_config(flags.model_dir or "", flags.config, common.overrides(flags))
-        export.export_preprocessing(
-            tasks.make_task(config.model_copy(update={"model": Model()})), flags.output
-        )
+        export_preprocessing(config, flags.output, features=flags.features)
     else:
         export.export_model(trained.load_task(flags), flags.output)
     logger.info(f"Exported to {flags.output}")

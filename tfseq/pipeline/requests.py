@@ -52,7 +52,7 @@ class Request:
         self.spec = spec_of(self.function(dict).get_concrete_function().structured_outputs)
 
     def function(self, work: Callable[[Examples], Any], names: Mapping[str, str] = {}) -> Any:
-        """A `tf.function` with an argument for each column, under its own name or one of `names`."""
+        """A `tf.function` with an argument for each column. `names` may rename some."""
 
         def serve(*tensors: tf.Tensor) -> Any:
             given = zip(self.columns.items(), tensors, strict=True)
@@ -62,7 +62,9 @@ class Request:
         if len({each.name for each in specs}) < len(specs):
             raise ConfigError(f"Two of {', '.join(self.columns)} give one argument. Rename one.")
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        vars(serve)["__signature__"] = inspect.Signature([inspect.Parameter(s.name, kind) for s in specs])
+        vars(serve)["__signature__"] = inspect.Signature(
+            [inspect.Parameter(s.name, kind) for s in specs]
+        )
         return tf.function(serve, specs, autograph=False)
 
 

@@ -36,7 +36,8 @@ class Preprocessor(tf.Module):
         partial: bool = False,
     ) -> None:
         super().__init__()
-        if config.windows:
+        # Answers are merged over flat windows.
+        if config.windows and config.row_maker.reads_questions:
             flat = config.windows.model_copy(update={"layout": "flat"})
             config = config.model_copy(update={"windows": flat})
         split, spec = config.split_for_other_data("infer"), {**spec, **_BOOKKEEPING}

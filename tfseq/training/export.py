@@ -44,9 +44,13 @@ def check_destination(folder: str) -> None:
 
 
 def _save(module: tf.Module, task: Task, signatures: dict[str, Callable], folder: str) -> None:
-    check_destination(folder)
     module.encoders = list(task.encoders.values())
     module.preprocessors = task.preprocessors
+    save(module, signatures, folder)
+
+
+def save(module: tf.Module, signatures: dict[str, Callable], folder: str) -> None:
+    check_destination(folder)
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
     module.__call__ = signatures["serving_default"]
     folder, draft = draft_beside(folder)

@@ -11,9 +11,11 @@ from tfseq.adapters.ordering import restore_order
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, suggest
 from tfseq.pipeline.input_fn import InputFn, make_input_fn
+from tfseq.pipeline.requests import Request
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.rows import keys
 from tfseq.support.progress import progress
+from tfseq.support.ragged import Examples
 
 if TYPE_CHECKING:
     from tfseq.training.task import Task
@@ -57,40 +59,34 @@ def outputs_in_order(task: "Task", input_fn: InputFn) -> Iterator[dict[str, Any]
 
 
 def serving_function(task: "Task") -> Callable:
-    columns = input_columns(task)
-    for name, column in columns.items():
-        if column.type != "text" or column.depth > 1:
-            raise task.fault(
-                f"reads {name}, but an export takes only plain text. Set its `inputs`."
-            )
-    words = tf.RaggedTensorSpec([None, None], tf.string)
-    spec = {name: tf.TensorSpec([None], tf.string, name) for name in columns}
-    raw = {name: words if columns[name].rank else spec[name] for name in columns}
-    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, raw))
+    request = Request(task.config, _input_features(task))
+    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, request.spec))
 
-    def serve(*texts: tf.Tensor) -> Batch:
-        given = zip(columns, texts, strict=True)
-        batch = preprocess(
-            {key: tf.strings.split(x) if columns[key].rank else x for key, x in given}
-        )
+    def serve(columns: Examples) -> Batch:
+        batch = preprocess(columns)
         found = {keys.INDEX: batch[keys.INDEX]} if _has_parts(batch) else {}
         for name, each in _outputs(task, batch).items():
             # A signature cannot return ragged tensors.
             found[name] = each.to_tensor() if isinstance(each, tf.RaggedTensor) else each
         return found
 
-    return tf.function(serve, list(spec.values()), autograph=False)
+    return request.function(serve)
 
 
 def input_columns(task: "Task") -> dict[str, ValueSettings]:
     """The columns of a corpus that the task's `inputs` are made from."""
-    features, rows = task.config.features, task.config.row_settings
+    rows = task.config.row_settings
+    needed = {key for name in _input_features(task) for key in rows.needs_of(name, "infer")}
+    return {key: each for key, each in rows.columns.items() if key in needed}
+
+
+def _input_features(task: "Task") -> list[str]:
+    features = task.config.features
     answer = "target" if task.config.task == "translation" else None
     names = task.inputs or [name for name in task.encoders if name != answer]
     for name in set(names) - features.keys():
         raise task.fault(f"has {name!r} among its inputs. {suggest(name, features)}")
-    needed = {key for name in names for key in rows.needs_of(name, "infer")}
-    return {key: each for key, each in rows.columns.items() if key in needed}
+    return [name for name in features if name in names]
 
 
 def _sums(task: "Task", batch: Batch) -> dict[str, tf.Tensor]:

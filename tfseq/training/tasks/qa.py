@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfseq.corpus.questions.token_features import SIDES, per_token_ranks
 from tfseq.pipeline import task_rules
 from tfseq.pipeline.input_fn import InputFn
+from tfseq.pipeline.requests import Request
 from tfseq.rows.qa.answers import best_answers, best_spans, merge
 from tfseq.rows.qa.scores import squad_scores
 from tfseq.support.log import logger
@@ -55,7 +56,7 @@ class QuestionAnswering(ReferenceTask):
         return iter(_json_lines(task_rules.question_ids(input_fn), self._answers(input_fn)[0]))
 
     def serving_function(self) -> Callable:
-        preprocess = self.preprocessor(*SIDES)
+        preprocess = self.preprocessor(Request(self.config, SIDES).spec)
 
         def answer(question: tf.Tensor, context: tf.Tensor) -> dict[str, tf.Tensor]:
             # Offsets count a bad byte as one character, and so must the slice.
@@ -72,7 +73,7 @@ class QuestionAnswering(ReferenceTask):
         return tf.function(answer, _TEXTS, autograph=False)
 
     def preprocessing_functions(self) -> dict[str, Callable]:
-        preprocess = self.preprocessor(*SIDES)
+        preprocess = self.preprocessor(Request(self.config, SIDES).spec)
 
         def windows(question: tf.Tensor, context: tf.Tensor) -> Batch:
             batch = preprocess({"question": question, "context": context})

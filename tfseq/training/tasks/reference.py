@@ -1,7 +1,8 @@
 """What the two reference tasks share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -33,8 +34,7 @@ class ReferenceTask(Task):
         """From raw strings to ids, by signature name. The first is the default."""
         raise NotImplementedError
 
-    def preprocessor(self, *texts: str, partial: bool = False) -> Preprocessor:
-        spec = dict.fromkeys(texts, tf.TensorSpec([None], tf.string))
+    def preprocessor(self, spec: Mapping[str, Any], partial: bool = False) -> Preprocessor:
         self.preprocessors.append(Preprocessor(self.config, self.encoders, spec, partial))
         return self.preprocessors[-1]
 

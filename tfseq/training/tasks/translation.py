@@ -10,9 +10,11 @@ from tfseq.config import Mode
 from tfseq.errors import ConfigError
 from tfseq.pipeline import task_rules
 from tfseq.pipeline.input_fn import InputFn
+from tfseq.pipeline.requests import Request
 from tfseq.rows.keys import keys_of
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
+from tfseq.support.ragged import Examples
 from tfseq.tokenizers import Tokenizer
 from tfseq.training.inference import Batch, Scores, Sums
 from tfseq.training.models import ops
@@ -24,7 +26,6 @@ from tfseq.training.tasks.reference import ReferenceTask, ScoresAndLines
 
 _EXTRA_LENGTH = 10
 _READ = ("source", "target", "weight")
-_TEXT = tf.TensorSpec([None], tf.string, "text")
 _IDS_AND_LENGTHS = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
 
 
@@ -98,37 +99,40 @@ class Translation(ReferenceTask):
     def corpus_at(self, path: str, mode: Mode, reference: str | None = None) -> dict[str, Any]:
         if mode == "eval" and not reference:
             raise ConfigError("--input needs --reference, its correct translations.")
-        return {"files": {"source": path} | ({"target": reference} if reference else {})}
+        source, *others = self.config.row_settings.columns_of("source")
+        if others:
+            raise ConfigError(
+                f"A line of --input is one text, but source is made of {source} and "
+                f"{', '.join(others)}. Give the files under data.{mode}."
+            )
+        return {"files": {source: path} | ({"target": reference} if reference else {})}
 
     def serving_function(self) -> Callable:
-        preprocess = self._preprocessing("source")
-
-        def translate(text: tf.Tensor) -> dict[str, tf.Tensor]:
-            source = preprocess(text)
+        def translate(source: Batch) -> Batch:
             return {"translation": self._translate_ids(source["ids"], source["length"])}
 
-        return tf.function(translate, [_TEXT], autograph=False)
+        return self._signature("source", then=translate)
 
     def preprocessing_functions(self) -> dict[str, Callable]:
-        return {
-            name: tf.function(self._preprocessing(name), [_TEXT], autograph=False)
-            for name in ("source", "target")
-        }
+        return {name: self._signature(name) for name in ("source", "target")}
 
     def _tokenizer(self, name: str) -> Tokenizer:
         tokenizer = self.encoders[name].tokenizer
         assert tokenizer is not None, "the config allows a task only text features"
         return tokenizer
 
-    def _preprocessing(self, name: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
-        preprocess, own = self.preprocessor(name, partial=name == "target"), keys_of(name)
+    def _signature(self, name: str, then: Callable[[Batch], Batch] = dict) -> Callable:
+        """From a side's raw text to what `then` makes of its ids and length."""
+        request, own = Request(self.config, [name]), keys_of(name)
+        preprocess = self.preprocessor(request.spec, partial=name == "target")
 
-        def ids_and_length(text: tf.Tensor) -> dict[str, tf.Tensor]:
-            batch = preprocess({name: text})
+        def serve(columns: Examples) -> Batch:
+            batch = preprocess(columns)
             added = {key: batch[key] for key in preprocess.added}
-            return {**added, "ids": batch[own.ids], "length": batch[own.length]}
+            return then({**added, "ids": batch[own.ids], "length": batch[own.length]})
 
-        return ids_and_length
+        first, *others = self.config.row_settings.columns_of(name)
+        return request.function(serve, {} if others else {first: "text"})
 
     def _encode(
         self, ids: tf.Tensor, layout: TokenPlaces, noise: ops.Noise = ops.no_noise
