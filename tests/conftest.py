@@ -38,6 +38,19 @@ def corpora():
 
 
 @pytest.fixture(scope="session")
+def download():
+    hub = pytest.importorskip("huggingface_hub")
+
+    def fetch(model, name):
+        try:
+            return hub.hf_hub_download(model, name)
+        except Exception as error:
+            pytest.skip(f"cannot download {model}: {error}")
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
 def small_model(tmp_path_factory):
     """The path of a 200-piece unigram model of `support.sentences`."""
     prefix = tmp_path_factory.mktemp("small_model") / "sp"

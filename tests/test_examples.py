@@ -113,3 +113,13 @@ def test_distilbert_takes_a_few_steps(tmp_path):
     path = support.write_lines(tmp_path / "a.csv", rows)
     # One text with both labels: whatever the model has learned, it gets exactly one right.
     assert example["main"](path, path, steps=2) == 0.5
+
+
+def test_gpt2_learns_an_answer_in_a_few_steps(tmp_path, download):
+    pytest.importorskip("keras_hub")
+    example = runpy.run_path(ROOT / "examples" / "fine_tune_gpt2.py")
+    download(example["MODEL"].removeprefix("hf://"), "config.json")
+    records = (json.dumps({"question": f"{n} + 1?", "answer": "Ask Bo."}) for n in range(4))
+    path = support.write_lines(tmp_path / "a.jsonl", records)
+    before, after = example["main"](path, updates=2, held_out=1)
+    assert after < before - 1

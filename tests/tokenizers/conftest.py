@@ -52,19 +52,6 @@ def news(corpora):
 
 
 @pytest.fixture(scope="session")
-def download():
-    hub = pytest.importorskip("huggingface_hub")
-
-    def fetch(model, name):
-        try:
-            return hub.hf_hub_download(model, name)
-        except Exception as error:
-            pytest.skip(f"cannot download {model}: {error}")
-
-    return fetch
-
-
-@pytest.fixture(scope="session")
 def all_kinds(tmp_path_factory):
     """The settings of a small tokenizer of each kind, by name."""
     folder = tmp_path_factory.mktemp("kinds")

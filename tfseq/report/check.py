@@ -100,8 +100,7 @@ def log_short_form(input_fn: InputFn) -> None:
 def _copies(
     config: Config, modes: list[Mode], tokenized: Mapping[str, str]
 ) -> dict[Mode, dict[str, str]]:
-    columns = config.row_settings.columns
-    texts = [name for name in config.tokenizers if columns.get(name) is config.features[name]]
+    texts = list(filter(config.row_settings.is_plain, config.tokenizers))
     known = {f"{mode}.{name}": (mode, name) for mode in modes for name in texts}
     known |= {name: (modes[0], name) for name in texts}
     copies: dict[Mode, dict[str, str]] = {mode: {} for mode in modes}
