@@ -22,24 +22,23 @@ _SHOWN_AT_ENDS = 10
 
 def trained_on(config: Config, name: str) -> str | None:
     """The feature whose loss mask goes with this one's tokens, if any."""
-    return (
-        name if config.features[name].train_on else next(iter(tags_of(name, config.features)), None)
-    )
+    if config.features[name].train_on:
+        return name
+    return next(iter(tags_of(name, config.features)), None)
 
 
 def token_counts(config: Config, index: tf.Tensor, rows: Rows) -> dict[str, tf.Tensor]:
     """By feature with a loss mask: for each example, the trained tokens in its rows, and all."""
     counts = {}
-    for name, lengths in rows.lengths.items():
-        if (
-            trained := rows.totals.get(keys.update_loss_tokens(trained_on(config, name)))
-        ) is not None:
+    for name in config.tokenizers:
+        key = keys.update_loss_tokens(trained_on(config, name))
+        if key in rows.totals:
             order = tf.argsort(index)
-            example = tf.gather(
-                order, tf.searchsorted(tf.gather(index, order), rows.fields[keys.INDEX])
+            places = tf.searchsorted(tf.gather(index, order), rows.fields[keys.INDEX])
+            both = tf.stack([rows.totals[key], rows.lengths[name]], 1)
+            counts[name] = tf.math.unsorted_segment_sum(
+                both, tf.gather(order, places), tf.size(index)
             )
-            both = tf.stack([trained, lengths], 1)
-            counts[name] = tf.math.unsorted_segment_sum(both, example, tf.size(index))
     return counts
 
 
