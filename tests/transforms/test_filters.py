@@ -163,7 +163,7 @@ def test_duplicates_go_by_all_features_within_their_corpus_and_are_found_once(
     expected = {0: "malformed", 4: "duplicates", 6: "duplicates"}
     assert reasons_of(tfseq.make_input_fn(config)) == expected
     with monkeypatch.context() as patch:
-        patch.setattr(Duplicates, "find", None)
+        patch.setattr(Duplicates, "measurer", None)
         assert tfseq.make_input_fn(config).split.sample_counts["dropped"]["duplicates"] == 2
     config["data"]["train"]["transforms"] = [{"type": "duplicates", "features": ["ids"]}]
     assert reasons_of(tfseq.make_input_fn(config)).keys() == {0, 2, 4, 5, 6}

@@ -63,9 +63,8 @@ class Shelf:
         )
         return tf.minimum(whole, slices.count * largest)
 
-    def read(self, slices: Slices) -> Examples:
-        """Graph ops: these examples in order, by column. All their blocks are held at once."""
-        blocks, place = tf.unique(slices.block)
+    def read_whole(self, blocks: tf.Tensor) -> Examples:
+        """Graph ops: all examples of these blocks in order, by column."""
         sizes = tf.gather(self.block_sizes, blocks)
         owner = tf.searchsorted(self.block_starts, blocks, side="right") - 1
         paths = tf.gather([store.path for store in self.stores], owner)
@@ -75,7 +74,12 @@ class Shelf:
             examples[INDEX.name] += tf.gather(self.starts, owner)
             if "weight" in examples:
                 examples["weight"] = self._with_default(examples["weight"], owner)
+        return examples
 
+    def read(self, slices: Slices) -> Examples:
+        """Graph ops: these examples in order, by column. All their blocks are held at once."""
+        blocks, place = tf.unique(slices.block)
+        examples, sizes = self.read_whole(blocks), tf.gather(self.block_sizes, blocks)
         steps = tf.ragged.range(slices.count)
         run = row_numbers(steps)
         first, step, passes, place = (

@@ -1,9 +1,9 @@
-"""Finds once, and keeps beside the store, what a filter over the whole split drops."""
+"""Finds once, and keeps beside the store, what the filters over the whole split drop."""
 
 import hashlib
 import itertools
 import pathlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,49 @@ import tensorflow as tf
 from tfseq.config import MODES, Config
 from tfseq.corpus import Store, open_store
 from tfseq.corpus.cache import Manifest, derived_entry
-from tfseq.corpus.pools import Pools
 from tfseq.corpus.shelf import Shelf
-from tfseq.pipeline.stream import scan
+from tfseq.pipeline.stream import map_pools
+from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
 from tfseq.transforms.base import Columns
 from tfseq.transforms.step import Step
-from tfseq.transforms.whole_split import Measure
 
 # Short runs take little memory, and are no slower than whole pools.
-_RUN_BYTES = 2**21
+_BLOCKS_AT_ONCE = 32
+
+Span = tuple[int, int]
+
+
+class _Search:
+    """One filter's: where it looks, and where its result is kept."""
+
+    def __init__(self, config: Config, stores: Sequence[Store], step: Step) -> None:
+        self.step, self.filter = step, step.function
+        modes = [mode for mode in MODES if mode != "train" and config.has_data(mode)]
+        sources = [each for mode in modes for each in config.sources(mode)]
+        self._held_out = [
+            open_store(source, config.cache_dir) for source in sources if self.filter.reads_held_out
+        ]
+        # A corpus's own filter looks at that corpus alone.
+        self.spans = list(step.spans or [(0, sum(store.examples for store in stores))])
+        tokenizers = step.surroundings.tokenizers.values() if self.filter.tokenizes else ()
+        state = [
+            step.plugin.cache_key,
+            [store.fingerprint for store in self._held_out],
+            [each.fingerprint for each in tokenizers],
+            [each.cache_key() for each in config.tokenizers.values() if tokenizers],
+        ]
+        purpose = ["dropped", step.plugin.settings(), self.spans]
+        self.entry = derived_entry([store.entry for store in stores], purpose, state)
+
+    def held_out(self, measure: Callable[[Columns], Any]) -> Iterator[Any]:
+        # One by one, since they need not hold the same features.
+        for store in self._held_out:
+            yield from _scan([store], lambda examples: measure(self.step.columns(examples)))
 
 
 class Sieve:
-    """Gives each `SplitFilter` of the training split its examples.
+    """Gives each `SplitFilter` of the training split its examples. They share one pass.
 
     Attributes:
       digests: A hash of each set of dropped examples that other splits have decided.
@@ -33,70 +62,76 @@ class Sieve:
 
     def __init__(self, config: Config, stores: Sequence[Store]) -> None:
         self._config, self._stores = config, stores
+        self._edges = list(itertools.accumulate((each.examples for each in stores), initial=0))
+        self._found: dict[tuple[_Search, Span], np.ndarray] = {}
         self.digests: list[str] = []
 
-    def __call__(self, step: Step) -> bytes:
-        config, stores, own = self._config, self._stores, step.function
-        modes = [mode for mode in MODES if mode != "train" and config.has_data(mode)]
-        held_out = [
-            open_store(source, config.cache_dir)
-            for mode in modes
-            if own.reads_held_out
-            for source in config.sources(mode)
-        ]
-        edges = list(itertools.accumulate((store.examples for store in stores), initial=0))
-        by_span = dict(zip(itertools.pairwise(edges), ([store] for store in stores), strict=True))
-        # A corpus's own filter looks at that corpus alone.
-        parts = {span: by_span[span] for span in step.spans or ()} or {(0, edges[-1]): [*stores]}
+    def __call__(self, steps: Sequence[Step]) -> None:
+        searches = [_Search(self._config, self._stores, step) for step in steps]
+        for search in searches:
+            bits = self._bits(search, searches)
+            search.filter.remember(bits)
+            if search.filter.reads_held_out:
+                self.digests.append(hashlib.sha256(bits).hexdigest())
 
+    def _bits(self, search: _Search, searches: Sequence[_Search]) -> bytes:
         def build(path: str) -> Manifest:
-            dropped = np.zeros(edges[-1], bool)
-            for (start, end), part in parts.items():
-                if end > start:
-                    dropped[start:end] = own.find(_Examples(step, part, held_out))
+            dropped = np.zeros(self._edges[-1], bool)
+            others = [each for each in searches if not each.entry.blocks.exists()]
+            for span in search.spans:
+                if (search, span) not in self._found:
+                    self._find({search, *(each for each in others if span in each.spans)}, span)
+                dropped[slice(*span)] = self._found.pop((search, span))
             pathlib.Path(path).write_bytes(np.packbits(dropped, bitorder="little").tobytes())
             return {}
 
-        tokenizers = step.surroundings.tokenizers if own.tokenizes else {}
-        state = [
-            step.plugin.cache_key,
-            [store.fingerprint for store in held_out],
-            [each.fingerprint for each in tokenizers.values()],
-            [each.cache_key() for each in config.tokenizers.values() if tokenizers],
+        search.entry.load_or_build(build)
+        return search.entry.blocks.read_bytes()
+
+    def _find(self, searches: set[_Search], span: Span) -> None:
+        start, end = span
+        stores = [
+            store
+            for store, first in zip(self._stores, self._edges, strict=False)
+            if start <= first < end
         ]
-        purpose = ["dropped", step.plugin.settings(), list(parts)]
-        entry = derived_entry([store.entry for store in stores], purpose, state)
-        entry.load_or_build(build)
-        bits = entry.blocks.read_bytes()
-        if own.reads_held_out:
-            self.digests.append(hashlib.sha256(bits).hexdigest())
-        return bits
+        measures = {
+            each: each.filter.measurer(each.held_out, each.step.plugin.fault) for each in searches
+        }
+
+        def measure(examples: Examples) -> tuple:
+            found = (own(each.step.columns(examples)) for each, own in measures.items())
+            return examples["malformed"], *found
+
+        is_sound, read, filled = np.zeros(end - start, bool), 0, 0
+        values: list[np.ndarray] = []
+        for malformed, *runs in _scan(stores, measure):
+            values = values or [
+                np.empty((end - start, *each.shape[1:]), each.dtype) for each in runs
+            ]
+            sound = np.flatnonzero(~malformed)
+            is_sound[read + sound] = True
+            for whole, run in zip(values, runs, strict=True):
+                whole[filled : filled + len(sound)] = run[sound]
+            read, filled = read + len(malformed), filled + len(sound)
+        for search in measures:
+            self._found[search, span] = dropped = np.zeros_like(is_sound)
+            if filled:
+                dropped[is_sound] = search.filter.judge(values.pop(0)[:filled])
 
 
-class _Examples:
-    """A `WholeSplit` that reads from stores."""
+def _scan(stores: Sequence[Store], measure: Callable[[Examples], Any]) -> Iterator[Any]:
+    """Whole blocks, in order, which spares the copy that a pool makes of their texts."""
+    if not any(store.examples for store in stores):
+        return
+    shelf = Shelf(stores)
 
-    def __init__(self, step: Step, stores: Sequence[Store], held_out: Sequence[Store]) -> None:
-        self._step, self._stores, self._held_out = step, stores, held_out
-        self.fault = step.plugin.fault
+    def measured(blocks: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        examples = shelf.read_whole(blocks)
+        return tf.size(examples["index"]), measure(examples)
 
-    def __len__(self) -> int:
-        return sum(store.examples for store in self._stores)
-
-    def measured(self, measure: Measure) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for index, malformed, values in self._scan(self._stores, measure):
-            yield index[~malformed], values[~malformed]
-
-    def held_out(self, measure: Callable[[Columns], Mapping[str, tf.Tensor]]) -> Iterator[Mapping]:
-        # One by one, since they need not hold the same features.
-        for store in self._held_out:
-            yield from (values for _, _, values in self._scan([store], measure))
-
-    def _scan(self, stores: Sequence[Store], measure: Callable[[Columns], Any]) -> Iterator[Any]:
-        def measured(examples: Examples, _: tf.Tensor) -> Any:
-            return examples["index"], examples["malformed"], measure(self._step.columns(examples))
-
-        count = sum(store.examples for store in stores)
-        size = count * _RUN_BYTES // (sum(store.text_bytes for store in stores) + count + 1)
-        purpose = f"Finding what {self._step.plugin.name} drops"
-        return scan(Pools(Shelf(stores), size + 1), measured, purpose)
+    runs = tf.data.Dataset.range(len(shelf.block_sizes)).batch(_BLOCKS_AT_ONCE)
+    with progress("Finding what the filters drop", shelf.examples) as advance:
+        for size, result in map_pools(runs, measured).as_numpy_iterator():
+            advance(int(size))
+            yield result

@@ -43,7 +43,7 @@ class Stages:
         encoders: Mapping[str, SequenceEncoder],
         spec: Mapping[str, Any],
         sizes: Sequence[int] = (),
-        sieve: Callable[[Step], bytes] | None = None,
+        sieve: Callable[[Sequence[Step]], None] | None = None,
     ) -> None:
         fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
         # By name, a value for each corpus. Examples from elsewhere may bring their own.
@@ -68,11 +68,18 @@ class Stages:
         spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
         on_text, on_ids = (
             [
-                Step(*each, self._surroundings(config, stage, sieve))
+                Step(*each, self._surroundings(config, stage))
                 for each in _planned(split, sizes, stage)
             ]
             for stage in ("text", "ids")
         )
+        if searching := [step for step in on_text if step.needs_split]:
+            if not sieve:
+                raise searching[0].plugin.fault(
+                    "must read the whole split first, which a dataset of your own does not "
+                    "allow. Use make_input_fn, or remove it."
+                )
+            sieve(searching)
         self._sampled = sampled_features(config, encoders) if job.training else []
         self.steps = [*on_text, *on_ids]
         self._on_text = Chain(on_text, spec, {})
@@ -139,9 +146,7 @@ class Stages:
                 cause = cause or step.plugin
         return None
 
-    def _surroundings(
-        self, config: Config, stage: str, sieve: Callable[[Step], bytes] | None
-    ) -> Surroundings:
+    def _surroundings(self, config: Config, stage: str) -> Surroundings:
         job, features = self.maker.job, config.features
         tokenizers = {name: each.tokenizer for name, each in job.encoders.items() if each.tokenizer}
         weight = {keys.WEIGHT: ValueSettings(type="number")}
@@ -164,7 +169,6 @@ class Stages:
                 *features,
             },
             features={name: each.type for name, each in columns.items()},
-            sieve=sieve,
             anchored_texts=self.maker.anchored_texts if stage == "text" else (),
         )
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tfseq.support.randomness import hashes
 from tfseq.transforms.base import Columns
 from tfseq.transforms.columns import SomeNames, joint_hashes
-from tfseq.transforms.whole_split import SplitFilter, WholeSplit
+from tfseq.transforms.whole_split import Fault, HeldOut, Measure, SplitFilter
 
 
 class Duplicates(SplitFilter):
@@ -15,15 +15,14 @@ class Duplicates(SplitFilter):
     def __init__(self, features: SomeNames | None = None) -> None:
         self._features = features
 
-    def find(self, split: WholeSplit) -> np.ndarray:
+    def measurer(self, held_out: HeldOut, fault: Fault) -> Measure:
         def measure(examples: Columns) -> tf.Tensor:
             return joint_hashes(hashes(examples[name]) for name in self._features or examples.held)
 
-        # A malformed example keeps its own number, and so equals no other.
-        found = np.arange(1, len(split) + 1)
-        for places, values in split.measured(measure):
-            found[places] = values
-        return repeats(found)
+        return measure
+
+    def judge(self, measures: np.ndarray) -> np.ndarray:
+        return repeats(measures)
 
 
 def repeats(values: np.ndarray) -> np.ndarray:

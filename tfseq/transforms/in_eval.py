@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfseq.support.settings import BadSetting
 from tfseq.transforms.base import Columns
 from tfseq.transforms.columns import SeveralNames, hashes_of_words, joint_hashes
-from tfseq.transforms.whole_split import SplitFilter, WholeSplit
+from tfseq.transforms.whole_split import Fault, HeldOut, Measure, SplitFilter
 
 
 class InEval(SplitFilter):
@@ -27,13 +27,13 @@ class InEval(SplitFilter):
         if options.get("feature") and options.get("together"):
             raise BadSetting(["together"], "in_eval has both feature and together. Keep one.")
 
-    def find(self, split: WholeSplit) -> np.ndarray:
+    def measurer(self, held_out: HeldOut, fault: Fault) -> Measure:
         runs = collections.defaultdict(list)
-        for measures in split.held_out(self._hashes):
+        for measures in held_out(self._hashes):
             for key, values in measures.items():
                 runs[key].append(values[values != 0])
         if not runs:
-            raise split.fault(
+            raise fault(
                 f"finds no {' with '.join(self._named or ['text'])} in data.eval or data.infer to "
                 "compare with. Add such a split, or remove the transform."
             )
@@ -49,10 +49,7 @@ class InEval(SplitFilter):
                     found.append(nearest == values)
             return tf.reduce_any(found, axis=0)
 
-        dropped = np.zeros(len(split), bool)
-        for places, found in split.measured(measure):
-            dropped[places] = found
-        return dropped
+        return measure
 
     def _hashes(self, examples: Columns) -> dict[str, tf.Tensor]:
         groups = [self._named] if self._named else [[name] for name in examples.texts(least=0)]

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfseq.transforms.base import KEEP, Columns
 from tfseq.transforms.columns import SeveralNames, words_of
 from tfseq.transforms.random import Random
-from tfseq.transforms.whole_split import SplitFilter, WholeSplit
+from tfseq.transforms.whole_split import Fault, HeldOut, Measure, SplitFilter
 
 # Added to both counts of tokens, so that one against four is no suspect.
 SMOOTHING = 2
@@ -38,11 +38,11 @@ class LengthRatio(SplitFilter):
         # Two empty texts give NaN, and are left to be dropped as empty.
         return {KEEP: ~(tf.reduce_max(counts, 0) / tf.reduce_min(counts, 0) > self._most)}
 
-    def find(self, split: WholeSplit) -> np.ndarray:
+    def measurer(self, held_out: HeldOut, fault: Fault) -> Measure:
         def measure(examples: Columns) -> tf.Tensor:
             names = examples.texts(self._features, least=2)
             if len(names) > 2:
-                raise split.fault(
+                raise fault(
                     f"counts the tokens of two texts, but found {', '.join(names)}. Name two as "
                     "its `features`."
                 )
@@ -51,12 +51,12 @@ class LengthRatio(SplitFilter):
                 tokenizers[name].encode(examples[name]) if name in tokenizers else examples[name]
                 for name in names
             ]
-            return tf.stack([each.row_lengths() for each in ids], axis=1)
+            return tf.cast(tf.stack([each.row_lengths() for each in ids], axis=1), tf.int32)
 
-        lengths = np.zeros((len(split), 2), np.int32)
-        for places, values in split.measured(measure):
-            lengths[places] = values
-        return times_off(*lengths.T) > self._most
+        return measure
+
+    def judge(self, measures: np.ndarray) -> np.ndarray:
+        return times_off(*measures.T) > self._most
 
 
 def times_off(first: np.ndarray, second: np.ndarray) -> np.ndarray:

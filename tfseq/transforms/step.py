@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -36,8 +36,6 @@ class Surroundings:
     taken_names: Collection[str]
     # The type of each column that holds a feature.
     features: Mapping[str, str]
-    # Gives the bits for a `SplitFilter`. None where the examples come from no files.
-    sieve: Callable[["Step"], bytes] | None
     # Texts that must keep their number of characters.
     anchored_texts: Collection[str] = ()
 
@@ -61,13 +59,7 @@ class Step:
     ) -> None:
         self.plugin, self.spans, self.surroundings = plugin, spans, surroundings
         self.function = plugin.make()
-        if isinstance(self.function, SplitFilter) and self.function.needs_split:
-            if not surroundings.sieve:
-                raise plugin.fault(
-                    "must read the whole split first, which a dataset of your own does not "
-                    "allow. Use make_input_fn, or remove it."
-                )
-            self.function.remember(surroundings.sieve(self))
+        self.needs_split = isinstance(self.function, SplitFilter) and self.function.needs_split
         self._key = (
             surroundings.seed,
             int(digest([plugin.short_name, plugin.stage, number])[:12], 16),

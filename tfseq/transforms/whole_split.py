@@ -1,8 +1,8 @@
 """Filters that must see a whole split, and so find their examples once, before the first pool."""
 
 import abc
-from collections.abc import Callable, Iterator, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,20 +12,9 @@ from tfseq.transforms.random import Random
 
 # Gives a tensor with a row for each example.
 Measure = Callable[[Columns], tf.Tensor]
-
-
-class WholeSplit(Protocol):
-    """The examples that a filter is for, as the files hold them."""
-
-    def measured(self, measure: Measure) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Run by run, the places of the examples that are not malformed, and their measures."""
-
-    def held_out(self, measure: Callable[[Columns], Mapping[str, tf.Tensor]]) -> Iterator[Mapping]:
-        """Run by run, the measures of all that `eval` and `infer` hold."""
-
-    def fault(self, message: str) -> Exception: ...
-
-    def __len__(self) -> int: ...
+# Gives, run by run, what a function makes of all that `eval` and `infer` hold.
+HeldOut = Callable[[Callable[[Columns], Any]], Iterator[Any]]
+Fault = Callable[[str], Exception]
 
 
 class SplitFilter(abc.ABC):
@@ -37,11 +26,15 @@ class SplitFilter(abc.ABC):
     needs_split = True
 
     @abc.abstractmethod
-    def find(self, split: WholeSplit) -> np.ndarray:
-        """For each example, whether to drop it."""
+    def measurer(self, held_out: HeldOut, fault: Fault) -> Measure:
+        """What it needs to know of each example, as the files hold it."""
+
+    def judge(self, measures: np.ndarray) -> np.ndarray:
+        """Whether to drop each example, given the measures of all but the malformed ones."""
+        return measures
 
     def remember(self, bits: bytes) -> None:
-        """Takes what `find` gave for all indices, packed with the lowest bit first."""
+        """Takes what `judge` gave for all indices, packed with the lowest bit first."""
         self._bits = tf.constant(np.frombuffer(bits, np.uint8))
 
     def __call__(self, examples: Columns, _: Random) -> dict[str, tf.Tensor]:
