@@ -45,12 +45,14 @@ class Scored(Bag):
         return {"label": tf.argmax(self.logits(batch), 1, tf.int32)}
 
 
-class Noisy(Bag):
+class Decaying(Bag):
+    def build_optimizer(self):
+        return keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(0.05, 20))
+
+
+class Noisy(Decaying):
     def middle(self):
         return [keras.layers.BatchNormalization(momentum=0.5), keras.layers.Dropout(0.5)]
-
-    def build_optimizer(self):
-        return keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.05, 20))
 
 
 def settings(folder, task=Bag, **training):

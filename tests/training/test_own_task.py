@@ -104,6 +104,14 @@ def test_frozen_weights_lora_batch_norm_and_mixed_precision(own, tmp_path, caplo
     assert tfseq.load_trained(tmp_path, task=Partly, average=2).model.counter.numpy() == 1
 
 
+def test_xla_compiles_stock_dropout_and_batch_norm(own, tmp_path):
+    fixed = {"features.text.max_length": 8, "batching.fixed_shapes": 1}
+    config = tfseq.load_config(own(own_tasks.Noisy, updates=2), fixed)
+    trainer = tfseq.Trainer(config, tmp_path, runs.two_devices(), jit_compile=True)
+    trainer.run()
+    assert trainer.task.model.layers[1].moving_mean.numpy().all()
+
+
 def test_a_keras_hub_model_trains_with_lora(own, tmp_path):
     keras_hub = pytest.importorskip("keras_hub")
 

@@ -121,12 +121,13 @@ def test_a_kill_during_a_checkpoint_write_loses_nothing(settings, unbroken, tmp_
     assert runs.largest_difference(whole, unbroken) > 1e-3, "dropout had an effect"
 
 
-def test_a_users_task_on_two_workers_ends_as_on_one_device(own, own_unbroken, tmp_path):
-    config = own_tasks.scored(own(eval_every=4, best_metric="loss", patience=1))
+def test_a_users_task_on_two_workers_ends_as_on_one_device(own, tmp_path):
+    Trainer(own(own_tasks.Decaying), tmp_path / "alone").run()
+    config = own_tasks.scored(own(own_tasks.Decaying, eval_every=4, best_metric="loss", patience=1))
     config = runs.write_config(tmp_path / "config.yaml", own_tasks.capped(config))
     statuses, logs = run_together([TRAIN, TRAIN], config, tmp_path / "model")
     assert statuses == [0, 0], logs
-    assert runs.largest_difference(tmp_path / "model", own_unbroken) < 1e-5
+    assert runs.largest_difference(tmp_path / "model", tmp_path / "alone") < 1e-5
 
 
 def test_a_users_task_with_dropout_ends_exactly_the_same_after_a_kill(own, tmp_path):

@@ -35,6 +35,13 @@ def test_epochs_end_a_run_and_its_cooldown_and_can_be_raised(own, tmp_path):
     assert updates_kept(tmp_path) == [5, 15]
 
 
+def test_epochs_lift_only_a_limit_that_was_not_given(own):
+    config = own(epochs=2, updates=10_000)
+    assert tfseq.load_config(tfseq.load_config(config), {"seed": 2}).training.updates == 10_000
+    del config["training"]["updates"]
+    assert tfseq.load_config(config).training.updates > 10**9
+
+
 def test_the_best_and_the_patience_survive_a_crash(own, tmp_path):
     values = {2: 1.0, 4: 3.0, 6: 3.05, 8: np.nan, 10: 2.0, 12: 9.0}
     crashes, weights = {4}, {}

@@ -124,6 +124,11 @@ class Training(Section):
         has_epochs = isinstance(given, dict) and given.get("epochs")
         return {"updates": NO_LIMIT, **given} if has_epochs else given
 
+    @pydantic.model_serializer(mode="wrap")
+    def _with_its_limit(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Beside `epochs`, leaving out the default of `updates` would lift it."""
+        return dump(self) | ({"updates": self.updates} if self.epochs else {})
+
     @pydantic.model_validator(mode="after")
     def _the_best_can_be_told(self) -> Self:
         for key in ("patience", "best_is", "min_improvement"):
