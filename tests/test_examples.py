@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import pathlib
 import runpy
@@ -44,6 +45,8 @@ def checkout(tmp_path, small_model):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 def test_a_shipped_config_loads_before_its_files_exist(path):
+    if path.stem == "tagger":
+        pytest.importorskip("keras_hub")
     assert tfseq.load_config(path).split("train").corpora
 
 
@@ -100,6 +103,30 @@ def test_the_language_model_learns_and_scores_alike_packed_or_not(checkout):
     exported = served(checkout, texts)
     assert exported["log_probability"] == pytest.approx(logs, rel=1e-4)
     assert exported["index"] == [*range(8), 8, 8, 8]
+
+
+def test_the_tagger_fine_tunes_an_encoder_and_tags_each_word(checkout):
+    keras_hub = pytest.importorskip("keras_hub")
+    keras_hub.models.DistilBertBackbone(9, 1, 2, 16, 16).save_to_preset(str(checkout / "encoder"))
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "an", "##na", "lee", "sees", "rome"]
+    vocabulary = support.write_lines(checkout / "vocab.txt", pieces)
+    phrases = ["anna\tB-person\nlee\tI-person", "sees\tO", "rome\tB-location"]
+    sentences = ["\n".join([*each, ""]) for each in itertools.product(phrases, repeat=3)]
+    (checkout / "data" / "wnut17").mkdir()
+    for name in ("wnut17train", "emerging.dev"):
+        support.write_lines(checkout / "data" / "wnut17" / f"{name}.conll", sentences)
+    texts = ["anna lee \u200b sees rome", "", "rome"]
+    scores, found = through_the_commands(
+        "tagger",
+        checkout,
+        texts,
+        f"features.text.tokenizer={{type: wordpiece, vocabulary: '{vocabulary}'}}",
+        f"model.encoder={checkout / 'encoder'}",
+        "training={updates: 60, learning_rate: 0.02, warmup_updates: 0, schedule: constant}",
+    )
+    expected = [["B-person", "I-person", "O", "O", "B-location"], [], ["B-location"]]
+    assert scores["f1"] == 100 and [each["tags"] for each in found] == expected
+    assert [list(filter(None, each)) for each in served(checkout, texts)["tags"]] == expected
 
 
 def test_distilbert_takes_a_few_steps(tmp_path):
