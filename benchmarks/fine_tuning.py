@@ -92,8 +92,8 @@ def speed(problems, folder, trl, arguments):
             (result,), whole, cpu = run(*contestant)
             runs[name].append([result.pop("seconds"), whole, cpu, *result.values()])
             print(name, runs[name][-1], file=sys.stderr)
-    print("| | Seconds | With imports | CPU seconds | Examples | Tokens | Trained on |")
-    print("|---" * 7 + "|")
+    print("| | Seconds | With imports | CPU seconds | Batches | Tokens trained on |")
+    print("|---" * 6 + "|")
     for name, figures in runs.items():
         medians = [statistics.median(column) for column in zip(*figures, strict=True)]
         cells = [*(f"{n:.1f}" for n in medians[:3]), *(f"{n:,.0f}" for n in medians[3:])]

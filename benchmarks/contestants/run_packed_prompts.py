@@ -23,13 +23,11 @@ def epoch(job, folder):
         "data": {"train": {"path": job["path"]}},
         "batching": {"method": "packed", "max_tokens": job["rows"] * job["length"]},
     }
-    examples = tokens = trained = 0
+    batches = trained = 0
     for batch in make_input_fn(config, epochs=1)().as_numpy_iterator():
-        examples += int((batch["index"] >= 0).sum())
-        tokens += int(batch["text_length"].sum())
+        batches += 1
         trained += int(batch["text_loss_mask"].sum())
-    counts = {"examples": examples, "tokens": tokens, "trained": trained}
-    return {"seconds": time.time() - began, **counts}
+    return {"seconds": time.time() - began, "batches": batches, "trained": trained}
 
 
 if __name__ == "__main__":

@@ -53,13 +53,11 @@ def epoch(job, folder):
         per_device_train_batch_size=job["rows"],
         dataset_num_proc=job["processes"],
     )
-    examples = tokens = trained = 0
+    batches = trained = 0
     for batch in trainer.get_train_dataloader():
-        examples += int((batch["position_ids"] == 0).sum())
-        tokens += batch["input_ids"].numel()
+        batches += 1
         trained += int((batch["labels"] != -100).sum())
-    counts = {"examples": examples, "tokens": tokens, "trained": trained}
-    return {"seconds": time.time() - began, **counts}
+    return {"seconds": time.time() - began, "batches": batches, "trained": trained}
 
 
 if __name__ == "__main__":

@@ -198,6 +198,9 @@ def test_a_word_list_is_built_with_the_template_s_text(configure, tmp_path):
     ((row,),) = sampled(config, "train", "input_ids")[0].values()
     assert [words[id_] for id_ in row] == ["<2de>", "to:", "ba", "ba", "ba"]
 
+    support.write_lines(config["data"]["train"]["path"], ['{"text": "</s>"}'])
+    assert sampled(config, "train", "input_ids")[0][0][0][-1] == len(words)
+
     config["features"]["input"]["template"] = "{tag} {text}."
     with pytest.raises(tfseq.ConfigError, match="touches other text.*no offsets"):
         tfseq.make_input_fn(config)

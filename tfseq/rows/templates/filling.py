@@ -43,9 +43,8 @@ class TextFilling:
 
     def shortest(self) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """As `__call__`, for each choice of constants, with a letter in each field."""
-        return singly(tf.range(len(self.runs))), tf.fill(
-            [len(self.runs), len(self._slots) or 1], "a"
-        )
+        count = len(self.runs)
+        return singly(tf.range(count)), tf.fill([count, len(self._slots) or 1], "a")
 
     def __call__(self, examples: Examples) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The numbers of each example's runs, and a row of values for each of those."""
@@ -128,15 +127,12 @@ class ChatFilling(TextFilling):
         if any(trims):
             content = tf.where(tf.gather(trims, role), _trimmed(content), content)
         # With a place before the first turn and one after the last, for the other runs to read.
-        role, content = (
-            tf.pad(role, [[1, 1]], constant_values=-1),
-            tf.pad(content, [[1, 1]], constant_values=""),
-        )
+        role = tf.pad(role, [[1, 1]], constant_values=-1)
+        content = tf.pad(content, [[1, 1]], constant_values="")
 
         start, turns = chats.row_starts(), chats.row_lengths()
-        has_system = (turns > 0) & (
-            tf.gather(role, start + 1) == [*roles, "system"].index("system")
-        )
+        system = [*roles, "system"].index("system")
+        has_system = (turns > 0) & (tf.gather(role, start + 1) == system)
         if self.is_prompt:
             is_answered = tf.gather(role, start + turns) == roles.index(self._feature.train_on[0])
             turns -= tf.cast((turns > 0) & is_answered, tf.int64)
@@ -159,9 +155,8 @@ class ChatFilling(TextFilling):
         """The role and the content of every turn."""
         turns = chats.values
         message = f"A turn in {self._name} is not two strings. Give its role and its content."
-        with tf.control_dependencies(
-            [graphs.require(tf.reduce_all(turns.row_lengths() == 2), message)]
-        ):
+        are_pairs = graphs.require(tf.reduce_all(turns.row_lengths() == 2), message)
+        with tf.control_dependencies([are_pairs]):
             return turns.values[::2], turns.values[1::2]
 
     def _runs(self, constants: Mapping[str, str]) -> list[Run]:

@@ -46,6 +46,13 @@ def stand_apart(run: Run) -> bool:
     )
 
 
+def _without_specials(ids: tf.RaggedTensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
+    """A word list would find `</s>` in a column too."""
+    specials = tf.constant(list(tokenizer.special_tokens.values()), tf.int32)
+    is_special = tf.reduce_any(ids.values[:, None] == specials, axis=1)
+    return ids.with_values(tf.where(is_special, tokenizer.unk_id, ids.values))
+
+
 class RunTokenizer:
     """With `by_part`, the parts may be tokenized one by one, which needs no offsets."""
 
@@ -70,7 +77,7 @@ class RunTokenizer:
         example = row_numbers(parts)
 
         if self._by_part:
-            ids = self._tokenizer.encode(text)
+            ids = _without_specials(self._tokenizer.encode(text), self._tokenizer)
         else:
             ids = self._in_stretches(text, special_id, example)
         ids = replace_rows(ids, is_special, singly(tf.boolean_mask(special_id, is_special)))

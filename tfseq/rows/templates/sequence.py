@@ -22,16 +22,12 @@ from tfseq.tokenizers.words import replace_rows
 class FilledTemplate(PlainSequence):
     def __init__(self, name: str, job: RowJob) -> None:
         super().__init__(name, job)
-        feature, tokenizer, template = (
-            self.feature,
-            self.encoder.tokenizer,
-            self.feature.parsed_template,
-        )
+        feature, tokenizer = self.feature, self.encoder.tokenizer
+        template = feature.parsed_template
         assert tokenizer and template, "the config allows a template only on a text"
         specials = SpecialTokens(tokenizer, feature.not_special)
-        self._filling = filling = (ChatFilling if template.is_chat else TextFilling)(
-            name, template, job, specials
-        )
+        kind = ChatFilling if template.is_chat else TextFilling
+        self._filling = filling = kind(name, template, job, specials)
         texts = (part.text for run in filling.runs for part in run)
         specials.refuse_misspelt(texts, f"features.{name}.template")
         if filling.is_prompt:
@@ -77,9 +73,8 @@ class FilledTemplate(PlainSequence):
             return tokens
         origin = tokens[self._codes] % ORIGINS
         is_trained = origin.values == int(Origin.TRAINED_FIELD)
-        closes = (origin.values == int(Origin.SPECIAL)) & previous_in_row(
-            origin.with_values(is_trained)
-        )
+        follows = previous_in_row(origin.with_values(is_trained))
+        closes = follows & (origin.values == int(Origin.SPECIAL))
         return tokens | {self._trained: origin.with_values(is_trained | closes)}
 
     def judge(self, tokens: TokenColumns, examples: Examples) -> Outcomes:
