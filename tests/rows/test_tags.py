@@ -69,6 +69,7 @@ def test_words_may_stand_between_spaces_or_as_json_in_a_cell(config, tmp_path):
     [
         ({"text": ["a", "b"], "tags": ["O"]}, "tags: found 1 tags for 2 words"),
         ({"text": ["a"], "tags": ["X"]}, "tags: found 'X', which is not in `names`"),
+        ({"text": "['a', 'b']", "tags": "O O"}, "text: found .*, a list as Python prints it"),
         ({"text": None, "tags": []}, "text: found null, but a list is needed"),
         ({"text": [["a"]], "tags": ["O"]}, r"text: found \['a'\], but a text is needed"),
     ],

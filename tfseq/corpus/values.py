@@ -90,6 +90,11 @@ def _each(convert: Callable[[Any], Any], value: Any) -> list[Any]:
     """Words or tags: a list, also as JSON in a cell, or a text with spaces between them."""
     if isinstance(value, str | bytes):
         line = text(value).strip()
+        if line.startswith(b"['") and line.endswith(b"']"):
+            raise ValueError(
+                f"found {_shown(value)}, a list as Python prints it. Write it as JSON, or with "
+                "only spaces between its entries."
+            )
         try:
             value = json.loads(line) if line.startswith(b"[") else line.split()
         except (ValueError, RecursionError):
