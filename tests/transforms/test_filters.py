@@ -13,6 +13,8 @@ import tfseq
 from tests import support
 from tfseq import cli, report
 from tfseq.report.tables import filter_lines
+from tfseq.support.randomness import hashes
+from tfseq.transforms.columns import hashes_of_words
 from tfseq.transforms.duplicates import Duplicates
 
 ALL = [
@@ -118,6 +120,18 @@ def test_real_corpora_lose_what_the_reference_drops(tmp_path, small_model, corpo
         columns = {"source": 2, "target": 3}
         config["data"]["train"] = {"path": str(table), "columns": columns, "transforms": ALL}
     assert reasons_of(tfseq.make_input_fn(config)) == reference(pairs, held_out)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3000])
+def test_texts_hash_alike_just_where_their_words_are_alike(count):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("aab  \t\n\x01\xa0", k=rng.randrange(6))) for _ in range(count)]
+    tidy = [b" ".join(words(text)) for text in texts]
+    found, expected = (
+        hashes_of_words(tf.constant(texts, tf.string)),
+        hashes(tf.constant(tidy, tf.string)),
+    )
+    assert found.numpy().tolist() == expected.numpy().tolist()
 
 
 def test_tokens_are_held_against_the_median(tmp_path, small_model, synthetic):
