@@ -20,7 +20,6 @@ FILTERS = ["copies", {"type": "length_ratio", "max": 1.5}]
 RUNS = {
     "small": ("small", None, []),
     "small-alpha-0.5": ("small", {"alpha": 0.5}, []),
-    "small-alpha-0.25": ("small", {"alpha": 0.25}, []),
     "dirty": ("dirty", None, []),
     "dirty-filtered": ("dirty", None, FILTERS),
 }
