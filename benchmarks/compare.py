@@ -204,22 +204,22 @@ SUITES = {
 }
 
 
-def main():
+def run_suites(description, suites, own_flag, **own_settings):
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("source")
     parser.add_argument("target")
-    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--only", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--folder", default="runs/benchmark")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--plot", help="where to draw the rates of `peers`")
+    parser.add_argument(own_flag, **own_settings)
     arguments = parser.parse_args()
     space = workspace.Workspace(arguments.folder, arguments.source, arguments.target)
     for name in arguments.only:
         print(f"## {name}\n")
-        SUITES[name](space, arguments)
+        suites[name](space, arguments)
 
 
 if __name__ == "__main__":
-    main()
+    run_suites(__doc__, SUITES, "--plot", help="where to draw the rates of `peers`")

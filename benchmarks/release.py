@@ -4,10 +4,7 @@ speed   Each method over 10 epochs, and what a simple text transform costs.
 memory  Many corpora, and documents as long as books.
 """
 
-import argparse
-
 import compare
-import workspace
 
 LINES_A_CORPUS = 9000
 LINES_A_BOOK, BOOKS = 2000, 1000
@@ -84,25 +81,5 @@ def _books(space):
     )
 
 
-SUITES = {suite.__name__: suite for suite in (speed, memory)}
-
-
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("source")
-    parser.add_argument("target")
-    parser.add_argument("--commit", default="4a6265b")
-    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
-    parser.add_argument("--folder", default="runs/benchmark")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    space = workspace.Workspace(arguments.folder, arguments.source, arguments.target)
-    for name in arguments.only:
-        print(f"## {name}\n")
-        SUITES[name](space, arguments)
-
-
 if __name__ == "__main__":
-    main()
+    compare.run_suites(__doc__, {"speed": speed, "memory": memory}, "--commit", default="4a6265b")
