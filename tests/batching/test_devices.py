@@ -82,6 +82,7 @@ def updates_of(config, replicas, workers):
         (3, {"max_tokens": 500, "method": "sorted"}, {}, 8, 4),
     ],
 )
+@pytest.mark.slow
 def test_updates_do_not_depend_on_devices(
     tmp_path, small_model, count, budget, caps, replicas, workers
 ):

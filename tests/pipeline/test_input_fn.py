@@ -39,6 +39,7 @@ def epoch(config, mode="train"):
     ],
     ids=["news", "blank-lines"],
 )
+@pytest.mark.slow
 def test_an_epoch_of_real_text_holds_each_kept_example_once(corpora, tmp_path, names, pieces):
     sources, targets = (support.read_lines(corpora / name) for name in names)
     step = 1 + len(sources) // 5000
@@ -72,6 +73,7 @@ def test_an_epoch_of_real_text_holds_each_kept_example_once(corpora, tmp_path, n
 
 
 @pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])
+@pytest.mark.slow
 def test_the_seed_decides_the_stream_and_the_graph_calls_no_python(configure, method):
     config = configure(feature={"max_length": 128}, method=method, max_tokens=512, pool_size=300)
     dataset = tfseq.make_input_fn(config, epochs=1)()
@@ -94,6 +96,7 @@ def test_a_batch_follows_the_contract(configure, reference):
         **{f"{name}_update_tokens": ("int32", 0) for name in ("source", "target")},
         "update_examples": ("int32", 0),
         "index": ("int64", 1),
+        "corpus": ("int64", 1),
         "weight": ("float32", 1),
         "ends_update": ("bool", 0),
         "position": ("int64", 1),

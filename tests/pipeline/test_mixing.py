@@ -34,6 +34,7 @@ def updates(input_fn, workers=1):
 
 
 @pytest.mark.parametrize("method", ["sorted", "buckets", "packed"])
+@pytest.mark.slow
 def test_an_upsampled_corpus_hardly_repeats_inside_an_update(method, tmp_path, text):
     rng = np.random.default_rng(0)
     lengths = np.clip(
@@ -60,6 +61,7 @@ def test_an_upsampled_corpus_hardly_repeats_inside_an_update(method, tmp_path, t
     assert real > 0.8 * sum(batch["source_ids"].size for batch in batches)
 
 
+@pytest.mark.slow
 def test_a_mix_has_true_shares_and_resumes_on_any_workers(tmp_path, text, caplog):
     weighed = [json.dumps({"text": line, "weight": 2}) for line in epochs.lines(40, 3, 9, 1)]
     corpora = [

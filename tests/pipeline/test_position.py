@@ -20,6 +20,7 @@ def config(tmp_path, small_model):
     [{"max_sentences_per_device": 2}, {"method": "buckets", "pool_size": 15, "max_sentences": 8}],
     ids=["sorted", "buckets"],
 )
+@pytest.mark.slow
 def test_every_position_resumes_exactly(config, batching):
     config["batching"] |= batching
     batches = as_numpy(tfseq.make_input_fn(config, epochs=2)())

@@ -68,6 +68,7 @@ def updates_of(input_fn, workers=1):
     return updates
 
 
+@pytest.mark.slow
 def test_random_transforms_give_the_same_updates_anywhere_and_new_ones_each_epoch(tmp_path, words):
     sources, targets = lines(700), lines(700, seed=1)
     files = {"source": sources, "target": targets}

@@ -186,6 +186,7 @@ def test_bad_flags_are_explained(capsys, flag, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_multi30k_is_clean_with_its_own_vocabulary_and_not_with_another(corpora, tmp_path):
     def files(split):
         folder = corpora / "multi30k"

@@ -207,6 +207,7 @@ def test_real_windows_of_pretrained_tokenizers_are_those_of_tokenizers(tmp_path,
     assert found == questions.reference_windows(records, path, 192, 64, question_length=64)
 
 
+@pytest.mark.slow
 def test_real_windows_are_those_of_tokenizers(tmp_path, corpora):
     """On a tenth of the questions. benchmarks/squad_windows.py checks them all."""
     try:

@@ -108,7 +108,7 @@ def cases(folder):
         "questions": asked,
         "split": lone("documents.txt", split),
         # These four leave the pool's size to tfseq, and each meets another of its bounds.
-        "default_pool": lone("many.txt", batching={"max_tokens": 1500, "method": "sorted"}),
+        "default_pool": lone("many.txt", batching={"max_tokens": 1300, "method": "sorted"}),
         "large_updates": lone("many.txt", batching={"max_sentences": 600}),
         "many_tokens": lone("long.txt", batching={"max_sentences": 8, "method": "sorted"}),
         "many_bytes": lone("wide.txt", batching={"max_sentences": 8, "method": "sorted"}),

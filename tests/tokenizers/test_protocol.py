@@ -78,6 +78,7 @@ def test_runs_in_the_input_function_of_a_strategy(settings):
     assert found == [tokenizer.encode(TEXTS).to_list()] * 2
 
 
+@pytest.mark.slow
 def test_batches_of_raw_text_equal_those_of_tokenized_files(settings, awkward_lines, tmp_path):
     raw = support.write_lines(tmp_path / "raw", support.sentences(99, seed=1) + awkward_lines[:200])
     pieces, ids = str(tmp_path / "pieces"), str(tmp_path / "ids")

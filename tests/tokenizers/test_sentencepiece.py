@@ -133,6 +133,7 @@ def test_t5_works_without_bos(download, awkward_lines):
 
 
 @pytest.mark.parametrize("model_type", ["unigram", "bpe"])
+@pytest.mark.slow
 def test_real_text_equals_sentencepiece_and_restricted_pyonmttok(
     corpora, news, tmp_path, model_type
 ):

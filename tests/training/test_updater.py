@@ -31,6 +31,7 @@ def test_updates_equal_keras_adam_on_the_mean_loss(settings):
         np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_each_replica_step_and_update_draws_its_own_masks(settings):
     config = tfseq.load_config(settings(model={"dropout": 0.5}))
     strategy = runs.two_devices()

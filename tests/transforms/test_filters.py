@@ -107,6 +107,7 @@ def test_an_epoch_holds_just_what_the_reference_keeps(tmp_path, small_model, syn
 
 
 @pytest.mark.parametrize("name", ["paracrawl", "news"])
+@pytest.mark.slow
 def test_real_corpora_lose_what_the_reference_drops(tmp_path, small_model, corpora, name):
     if name == "news":
         sides = (support.read_lines(corpora / f"news/news.{side}") for side in ("de", "en"))
@@ -197,6 +198,7 @@ def test_a_position_knows_the_examples_that_in_eval_drops(tmp_path, small_model)
     assert first == same and first[0] != other[0] and (first[1], other[1]) == (2, 1)
 
 
+@pytest.mark.slow
 def test_check_gives_the_lines_that_drop_what_it_finds(tmp_path, small_model, synthetic, capsys):
     pairs, held_out = synthetic
     config = config_of(tmp_path, small_model, pairs, [*held_out, pairs[7]], [])

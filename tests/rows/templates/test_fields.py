@@ -102,6 +102,7 @@ def test_split_pieces_keep_their_masks(configure):
     assert split.sampled.rows.fields["input_loss_mask"].to_list() == [[0, 1, 1], [1]]
 
 
+@pytest.mark.slow
 def test_an_update_s_masked_loss_is_the_same_on_any_devices_packed_or_not(configure):
     rng = random.Random(1)
     texts = [" ".join(rng.choices("abc", k=rng.randint(1, 6))) for _ in range(48)]
@@ -126,6 +127,7 @@ def test_an_update_s_masked_loss_is_the_same_on_any_devices_packed_or_not(config
         assert sum(shares) == pytest.approx(losses[trained].mean())
 
 
+@pytest.mark.slow
 def test_mixed_corpora_have_their_own_constants_and_resume(configure, tmp_path):
     config = configure([{"text": "a"}] * 9, template="[{tag}]{mark} {text}")
     other = support.write_lines(tmp_path / "b.txt", ["b"] * 3)

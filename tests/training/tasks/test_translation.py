@@ -25,6 +25,7 @@ def example_losses(config, mode="train"):
 
 
 @pytest.mark.parametrize("bos", [False, True])
+@pytest.mark.slow
 def test_an_examples_loss_is_the_same_padded_or_packed(settings, bos):
     expected, count = example_losses(settings(batching={"max_sentences": 30}))
     for method in ("packed", "sorted"):
