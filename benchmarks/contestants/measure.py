@@ -62,14 +62,14 @@ def run(build, count, reads_ahead=False):
         "fill": real / (2 * MAX_TOKENS * len(counts)),
         "first": first - imported,
         "first with imports": first - job.launched,
-        "memory": _peak_bytes() / 1e9,
+        "memory": peak_bytes() / 1e9,
     }
     print(json.dumps(figures), flush=True)
     # Some would go on to fill their buffers before they exit.
     os._exit(0)
 
 
-def _peak_bytes():
+def peak_bytes():
     """getrusage would report the peak of the process that started this one, if that is higher."""
     with open("/proc/self/status") as status:
         return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])

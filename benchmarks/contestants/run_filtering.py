@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import resource
 import sys
 import time
 
@@ -24,5 +23,4 @@ config["data"]["eval"] = {"files": held_out}
 began, cpu_before = time.time(), time.process_time()
 run_tfseq.make_input_fn(config)
 figures = {"seconds": time.time() - began, "cpu": time.process_time() - cpu_before}
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-print(json.dumps(figures | {"memory": peak}))
+print(json.dumps(figures | {"memory": measure.peak_bytes() / 1e9}))
