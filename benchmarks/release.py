@@ -1,7 +1,8 @@
 """Measures this tree beside an earlier commit. Run it on an idle machine.
 
-speed   Each method over 10 epochs, and what a simple text transform costs.
-memory  Many corpora, and documents as long as books.
+speed      Each method over 10 epochs.
+transform  What a simple text transform costs, in this tree.
+memory     Many corpora, and documents as long as books.
 """
 
 import compare
@@ -15,17 +16,18 @@ def speed(space, arguments):
     for method in ("buckets", "sorted", "packed"):
         runs[f"{method}, {arguments.commit}"] = compare.ours(method, release=arguments.commit)
         runs[method] = compare.ours(method)
-    runs["sorted, with a transform"] = {
-        "contestant": "tfseq",
-        "options": {"method": "sorted", "transform": True},
-    }
-    compare.print_figures(
-        compare.medians(space, runs, arguments.rounds, epochs=10),
-        "pairs/s",
-        "spread",
-        "cpu",
-        "first",
-    )
+    _print_rates(space, runs, arguments.rounds)
+
+
+def transform(space, arguments):
+    transforming = {"contestant": "tfseq", "options": {"method": "sorted", "transform": True}}
+    runs = {"sorted": compare.ours("sorted"), "sorted, with a transform": transforming}
+    _print_rates(space, runs, arguments.rounds)
+
+
+def _print_rates(space, runs, rounds):
+    table = compare.medians(space, runs, rounds, epochs=10)
+    compare.print_figures(table, "pairs/s", "spread", "cpu", "first")
 
 
 def memory(space, arguments):
@@ -82,4 +84,9 @@ def _books(space):
 
 
 if __name__ == "__main__":
-    compare.run_suites(__doc__, {"speed": speed, "memory": memory}, "--commit", default="4a6265b")
+    compare.run_suites(
+        __doc__,
+        {"speed": speed, "transform": transform, "memory": memory},
+        "--commit",
+        default="4a6265b",
+    )

@@ -106,7 +106,11 @@ class Stages:
         texts = pool.examples
         if pool.is_gone is not None and len(pool.dropped) > 1:
             # A filter may be there to spare the tokenizer these very texts.
-            texts = texts | {name: tf.where(pool.is_gone, "", texts[name]) for name in self._texts}
+            gone = tf.where(pool.is_gone)
+            blanks = tf.fill(tf.shape(gone)[:1], "")
+            texts = texts | {
+                name: tf.tensor_scatter_nd_update(texts[name], gone, blanks) for name in self._texts
+            }
         usual = self.maker.tokenize(texts)
         sampled = {} if steady else {each.name: each(texts, usual) for each in self._sampled}
         ids, dropped, is_gone = self._on_ids(pool._replace(examples=usual | sampled), steady)
