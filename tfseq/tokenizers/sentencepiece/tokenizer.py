@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_text
 from sentencepiece import SentencePieceProcessor
 
 from tfseq.support.ragged import row_numbers
@@ -14,6 +13,7 @@ from tfseq.tokenizers.markers import SPACER
 from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 from tfseq.tokenizers.sentencepiece import model as models
 from tfseq.tokenizers.sentencepiece.bpe import Merger
+from tfseq.tokenizers.sentencepiece.fast_kernel import fast_unigram
 from tfseq.tokenizers.sentencepiece.kernel import Kernel
 from tfseq.tokenizers.sentencepiece.sampling import sampler_of
 from tfseq.tokenizers.words import by_word, replace_rows
@@ -135,6 +135,6 @@ class SentencePieceTokenizer(Tokenizer):
 def _fast_kernel(model: models.Model, reference: SentencePieceProcessor) -> Any:
     """What tokenizes single words faster than the general kernel, if anything does."""
     if unigram := models.for_fast_kernel(model):
-        return tensorflow_text.FastSentencepieceTokenizer(unigram)
+        return fast_unigram(unigram)
     ranked = models.ranked_merges(model)
     return Merger(ranked, reference) if ranked else None
