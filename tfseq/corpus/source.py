@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
+from tfseq.corpus.pairing import paired_files
 from tfseq.corpus.records import Column, Malformed, ValueKind
 from tfseq.corpus.template_columns import TemplateColumn
 from tfseq.corpus.values import ValueSettings
@@ -155,7 +156,7 @@ class Source:
             self.corpus.records.lines()  # They must be at hand, whatever the cache holds.
             return [dict.fromkeys(self.features, RECORDS_NAME)]
         if self.corpus.files:
-            return _paired({name: files.expand(self.corpus.files[name]) for name in self.features})
+            return paired_files({name: self.corpus.files[name] for name in self.features})
         return [dict.fromkeys(self.features, path) for path in files.expand(self.corpus.path or ())]
 
     def key_of(self, feature: str) -> str:
@@ -189,13 +190,3 @@ class Source:
             for name, each in self.features.items()
             if name in held
         ]
-
-
-def _paired(named: dict[str, list[str]]) -> list[dict[str, str]]:
-    if len(set(map(len, named.values()))) > 1:
-        found = "; ".join(
-            f"{name} has {len(paths)} ({', '.join(paths[:3])}{', ...' * (len(paths) > 3)})"
-            for name, paths in named.items()
-        )
-        raise DataError(f"Line-aligned features need equally many files, but {found}.")
-    return [dict(zip(named, paths, strict=True)) for paths in zip(*named.values(), strict=True)]
