@@ -158,7 +158,7 @@ def cases(folder):
         "doubled_marks": prompts({**bert_pair, "bos": True, "eos": True}),
         "words_of_chats": chat({}, [{"type": "min_words", "min": 3}]),
         "duplicates_by_language": pairs(
-            {"corpora": overlapping, "transforms": ["duplicates"]}, tagged_source
+            {"corpora": overlapping, "transforms": ["duplicates"]}, tagged_source, max_tokens=128
         ),
         "nested_ids": config(nested_ids, {"path": str(folder / "nested.jsonl")}, max_tokens=128),
         "packed_fixed_shapes": documents({}, method="packed", fixed_shapes=1, max_tokens=384),
