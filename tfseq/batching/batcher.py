@@ -8,6 +8,7 @@ from tfseq.batching.budget import Budget
 from tfseq.batching.copies import identities
 from tfseq.batching.devices import Worker, split_updates
 from tfseq.batching.fitting import shape_lengths
+from tfseq.batching.nested import within_budget
 from tfseq.batching.packing import Packer
 from tfseq.batching.padding import Extents, extents_of, pad
 from tfseq.batching.plan import Planner
@@ -68,7 +69,11 @@ class Batcher:
             rows = self._packer(rows, order)
         elif self._shapes:
             rows = rows._replace(sizes=self._shapes.round_up(rows.sizes))
-        return rows, self._planner(rows, key)
+        updates = self._planner(rows, key)
+        if not rows.nested:
+            return rows, updates
+        budget = Budget(self._batching.max_tokens, self._batching.max_sentences)
+        return within_budget(rows, updates, budget)
 
     def schedule(
         self, rows: Rows, updates: tf.RaggedTensor, position: tf.Tensor, worker: Worker
@@ -85,7 +90,8 @@ class Batcher:
             cap = Budget(
                 self._batching.max_tokens_per_device, self._batching.max_sentences_per_device
             )
-            allowed = cap.rows(tf.gather(rows.sizes, updates.values))
+            # Alone, a row of nested ids fits, whatever size its update's widest row gave it.
+            allowed = tf.maximum(cap.rows(tf.gather(rows.sizes, updates.values)), 1)
         batches = split_updates(updates, allowed, worker)
         fields = rows.take(batches.rows.values)
 

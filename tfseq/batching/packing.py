@@ -1,11 +1,13 @@
 """Packs several examples into each row, never splitting one."""
 
+import functools
 from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tfseq.rows import keys
 from tfseq.rows.base import Padding, Rows
+from tfseq.rows.nested import area
 from tfseq.support.ragged import Field, row_numbers, sorted_by, where
 
 
@@ -43,12 +45,17 @@ class Packer:
             key: tf.math.unsorted_segment_sum(counts, row, count)
             for key, counts in examples.totals.items()
         }
+        axes = {
+            name: tf.maximum(tf.math.unsorted_segment_max(each, row, count), 1)
+            for name, each in examples.nested.items()
+        }
         return Rows(
             index,
             totals,
-            tf.fill([count], self.size),
+            functools.reduce(tf.maximum, map(area, axes.values()), tf.fill([count], self.size)),
             summed,
             lambda numbers: self._fields(examples, tf.gather(members, numbers)),
+            axes,
         )
 
     def _fields(self, examples: Rows, members: tf.RaggedTensor) -> dict[str, Field]:

@@ -45,7 +45,7 @@ class Planner:
         self._is_curriculum = training and batching.order != "shuffled"
         self._training, self._reach = training, min(most_copies, constants.LONGEST_REACH)
         self._budget = Budget(
-            batching.max_tokens, batching.max_sentences, constants.ROW_MULTIPLE if shapes else 1
+            batching.max_tokens, batching.max_sentences, batching.row_multiple if shapes else 1
         )
         self.buckets = None
         if batching.method == "buckets":

@@ -104,13 +104,18 @@ class Batching(Section):
                 )
         return self
 
+    @property
+    def row_multiple(self) -> int:
+        """What a batch's rows are a multiple of. Packed rows are few and long, so any number is."""
+        return ROW_MULTIPLE if self.fixed_shapes and self.method != "packed" else 1
+
     def unpacked(self) -> Self:
         """Decoding extends a row, so it needs one for each example."""
         return self.model_copy(update={"method": "sorted"}) if self.method == "packed" else self
 
     def check_rows_fit(self, length: int, owner: str) -> None:
         """Refuses a budget or a cap that cannot hold the smallest batch of rows of this length."""
-        rows = ROW_MULTIPLE if self.fixed_shapes else 1
+        rows = self.row_multiple
         for key in ("max_tokens", *DEVICE_CAPS):
             found, needed = getattr(self, key), rows * length if "tokens" in key else rows
             if found and found < needed:

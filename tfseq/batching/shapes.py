@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tfseq.batching.budget import Budget
 from tfseq.batching.settings import Batching
-from tfseq.support import order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,15 +23,14 @@ class FixedShapes:
 
     def device_rows(self, batching: Batching, replicas: int) -> list[int]:
         """The rows of each shape: a replica's even share of a full update, rounded up."""
-        budget = Budget(batching.max_tokens, batching.max_sentences, order.ROW_MULTIPLE)
+        multiple = batching.row_multiple
+        budget = Budget(batching.max_tokens, batching.max_sentences, multiple)
         # A cap counts the tensor, fillers included.
-        sentences = (
-            (batching.max_sentences_per_device or 0) // order.ROW_MULTIPLE * order.ROW_MULTIPLE
-        )
-        cap = Budget(batching.max_tokens_per_device, sentences, order.ROW_MULTIPLE)
+        sentences = (batching.max_sentences_per_device or 0) // multiple * multiple
+        cap = Budget(batching.max_tokens_per_device, sentences, multiple)
         heights = []
         for length in self.lengths:
             rows = budget.rows_of(length)
             steps = -(-rows // (replicas * cap.rows_of(length)))
-            heights.append(-(-rows // (steps * replicas * order.ROW_MULTIPLE)) * order.ROW_MULTIPLE)
+            heights.append(-(-rows // (steps * replicas * multiple)) * multiple)
         return heights

@@ -67,9 +67,12 @@ class Config(Section):
 
     @property
     def row_settings(self) -> RowSettings:
-        splits = filter(None, (getattr(self.data, mode) for mode in MODES))
-        constants = [each for split in splits for each in split.all_constants if each]
+        constants = [each for split in self._splits for each in split.all_constants if each]
         return RowSettings(self.features, self.windows, constants)
+
+    @property
+    def _splits(self) -> list[Split]:
+        return [split for mode in MODES if (split := getattr(self.data, mode))]
 
     @property
     def tokenizers(self) -> dict[str, TokenizerSettings]:
@@ -77,7 +80,13 @@ class Config(Section):
 
     def encoders(self, mode: Mode) -> dict[str, SequenceEncoder]:
         """Loads the tokenizers."""
-        return load_encoders(self.features, self.batching_for(mode).max_tokens)
+        masked = [
+            transform.settings()["feature"]
+            for split in self._splits
+            for transform in split.all_transforms
+            if transform.is_built_in and transform.name == "mask_tokens"
+        ]
+        return load_encoders(self.features, self.batching_for(mode).max_tokens, masked)
 
     def has_data(self, mode: Mode) -> bool:
         split = getattr(self.data, checked_mode(mode))

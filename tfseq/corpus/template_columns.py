@@ -6,6 +6,8 @@ from typing import Any
 
 from tfseq.corpus.values import ValueSettings, text
 
+# It follows the role of a stored turn that is shown, but not trained on.
+UNTRAINED = " (untrained)"
 # The keys of a message's role and content: the usual ones, and ShareGPT's.
 _KEYS = ("role", "content"), ("from", "value")
 

@@ -46,7 +46,7 @@ class Stages:
         sizes: Sequence[int] = (),
         sieve: Callable[[Sequence[Step]], None] | None = None,
     ) -> None:
-        fixed_shapes = bool(config.batching_for(mode).fixed_shapes)
+        batching = config.batching_for(mode)
         # By name, a value for each corpus. Examples from elsewhere may bring their own.
         self._constants = {
             name: [each[name] for each in split.all_constants]
@@ -54,7 +54,20 @@ class Stages:
             if name not in spec
         }
         spec = {**spec, **dict.fromkeys(self._constants, tf.TensorSpec([None], tf.string))}
-        job = RowJob(config.row_settings, encoders, spec.keys(), mode, fixed_shapes)
+        job = RowJob(
+            config.row_settings,
+            encoders,
+            spec.keys(),
+            mode,
+            fixed_shapes=bool(batching.fixed_shapes),
+            is_packed=batching.method == "packed",
+            max_tokens=batching.max_tokens,
+            nested=[
+                name
+                for name, each in config.features.items()
+                if each.type == "ids" and name in spec and spec[name].shape.rank > 2
+            ],
+        )
         self.maker = maker = config.row_maker(job)
         self.sizes = sizes
         # The columns of single texts, each with a feature that is made from it.

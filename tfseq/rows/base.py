@@ -33,6 +33,8 @@ class Rows(NamedTuple):
     totals: Mapping[str, tf.Tensor] = {}
     # Makes further fields, for the given row numbers. A worker needs the tokens of its rows alone.
     deferred: Callable[[tf.Tensor], dict[str, Field]] | None = None
+    # By feature of nested ids, the int32 `[rows, axes]` shape of each row when padded alone.
+    nested: Mapping[str, tf.Tensor] = {}
 
     def take(self, numbers: tf.Tensor) -> dict[str, Field]:
         """All fields of these rows."""
@@ -154,6 +156,10 @@ class RowJob:
     columns: Collection[str]
     mode: str
     fixed_shapes: bool = False
+    is_packed: bool = False
+    max_tokens: int | None = None
+    # The columns of ids that have further axes.
+    nested: Collection[str] = ()
 
     @property
     def training(self) -> bool:

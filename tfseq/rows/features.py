@@ -7,17 +7,18 @@ import pydantic
 
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import suggest
-from tfseq.rows.templates.syntax import Template, parse_template
+from tfseq.rows.templates.syntax import ASSISTANT, Template, parse_template
 from tfseq.support.settings import BadSetting, Count, Names, Natural
 from tfseq.tokenizers import AnyTokenizer
 from tfseq.tokenizers.sampling.settings import Sampling
 
+LAST = "last"
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
 _TEMPLATE_KEYS = {"train_on", "system", "not_special"}
 _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS
     | _TEMPLATE_KEYS
-    | {"tokenizer", "sampling", "bos", "eos", "template", "infer_padding"},
+    | {"tokenizer", "sampling", "bos", "eos", "eos_after_cut", "template", "infer_padding"},
     "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
     "label": {"names"},
     "tags": {"names", "of"},
@@ -54,14 +55,20 @@ class Feature(ValueSettings):
     """Put the id that marks the end of a sequence (EOS) after the text. For WordPiece it is
     `[SEP]`.
     """
+    eos_after_cut: bool | None = None
+    """Whether a row that does not reach the end of its text gets the EOS. By default it is false
+    for what a model learns to write: a feature with `train_on`, `target`, or the only feature. It
+    is true for other inputs, and for an only feature with `mask_tokens` or with a tokenizer that
+    frames every input, as BERT's does.
+    """
     max_length: Count | None = None
     """The most ids in a row, BOS and EOS included; `pad_to` and `batching.max_tokens` limit a row
     too. With `task: qa`, the question's default is 64.
     """
     overflow: Literal["drop", "truncate", "split"] = "drop"
-    """What training does with an example that is too long: `drop` it, `truncate` it (keeping EOS),
-    or, if this text is the only text or ids feature, `split` it into several rows. Evaluation and
-    inference truncate instead of dropping.
+    """What training does with an example that is too long: `drop` it, `truncate` it or, if this
+    text is the only text or ids feature, `split` it into several rows. Evaluation and inference
+    truncate instead of dropping, but split a text that has tags.
     """
     pad_to: Count | None = None
     """Pad every row to this length. By default, rows are padded to the longest in their batch."""
@@ -78,10 +85,12 @@ class Feature(ValueSettings):
     """
     train_on: Names = ()
     """The fields of the template, or the roles of a chat, whose tokens count in the loss. Batches
-    then have `<feature>_loss_mask`.
+    then have `<feature>_loss_mask`. For a chat, `last` means the last assistant turn alone.
     """
     system: str | None = None
-    """For a chat: the system message to put first, if the chat does not begin with its own."""
+    """For a chat: the system message to put first, if the chat has none of its own. It may
+    name constants, as in `{language}`.
+    """
     not_special: Names = ()
     """Texts in the template that look like special tokens, but are meant as ordinary text. Without
     this, one that the vocabulary lacks is an error.
@@ -97,7 +106,19 @@ class Feature(ValueSettings):
 
     @property
     def parsed_template(self) -> Template | None:
-        return None if self.template is None else parse_template(self.template)
+        return None if self.template is None else parse_template(self.template, self.system)
+
+    @property
+    def trains_last_turn(self) -> bool:
+        """Whether `train_on` is `last`, and that is no role or field of the template."""
+        template = self.parsed_template
+        is_free = template is not None and template.is_chat and LAST not in template.patterns
+        return is_free and self.train_on == (LAST,)
+
+    @property
+    def trained(self) -> tuple[str, ...]:
+        """The fields or roles that `train_on` stands for."""
+        return (ASSISTANT,) if self.trains_last_turn else self.train_on
 
     @pydantic.model_validator(mode="after")
     def _keys_suit_the_type(self) -> Self:

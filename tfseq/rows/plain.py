@@ -1,16 +1,18 @@
 """How one feature becomes the tokens of a row. Tags and templates refine it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.rows import keys
+from tfseq.rows import keys, nested
 from tfseq.rows.base import Outcomes, Padding, RowJob
-from tfseq.support.ragged import Examples, Field
+from tfseq.support.ragged import Examples, Field, first_of_rows
 
 # A feature's ids, under its name, and the other columns with a value for each of them.
 TokenColumns = dict[str, tf.RaggedTensor]
+# By a thing that several features show, a number for each example. A lower one keeps less of it.
+Cuts = Mapping[Hashable, tf.Tensor]
 
 
 class Finished(NamedTuple):
@@ -44,21 +46,50 @@ class PlainSequence:
         """What each raw example gives to this feature, as one value."""
         return examples[self.name]
 
+    def overflows(self, examples: Examples) -> tf.Tensor:
+        """Whether each tokenized example is too long for one row."""
+        lengths, room = examples[self.name].row_lengths(), self.encoder.room
+        return lengths < 0 if room is None else lengths > room
+
     def judge(self, tokens: TokenColumns, examples: Examples) -> Outcomes:
         """What training would drop, and what is worth a note. `tokens` are those of `fit`."""
-        lengths, room = examples[self.name].row_lengths(), self.encoder.room
-        overflows = lengths < 0 if room is None else lengths > room
-        dropped = {"empty": lengths == 0}
+        overflows = self.overflows(examples)
+        dropped = {"empty": examples[self.name].row_lengths() == 0}
         if self._drops_overflow:
             return Outcomes({**dropped, "too_long": overflows}, {})
         return Outcomes(dropped, {"split" if self.is_split else "cut": overflows})
 
-    def fit(self, tokens: TokenColumns) -> TokenColumns:
-        """Cuts the rows that are too long, unless they are to be dropped or split."""
-        return tokens if self._drops_overflow or self.is_split else self.truncate(tokens)
+    def wanted_cuts(self, tokens: TokenColumns) -> Cuts:
+        """How it would cut what other features show too."""
+        return {}
 
-    def truncate(self, tokens: TokenColumns) -> TokenColumns:
-        return {key: self.encoder.truncate(each) for key, each in tokens.items()}
+    def fit(self, tokens: TokenColumns, cuts: Cuts) -> TokenColumns:
+        """Closes the texts, and cuts those that are too long, unless they are dropped or split.
+
+        `cuts` are the tightest of all features' `wanted_cuts`.
+        """
+        tokens = self._closed(tokens)
+        if not self._truncates:
+            return tokens
+        room = self.encoder.room_in_frame
+        return {key: first_of_rows(each, room) for key, each in tokens.items()}
+
+    def framed(self, tokens: TokenColumns) -> TokenColumns:
+        """The rows of tokens that fit."""
+        return {key: self.encoder.frame(each, key != self.name) for key, each in tokens.items()}
+
+    def fit_and_frame(self, tokens: TokenColumns) -> TokenColumns:
+        """Both steps at once, for a feature that is plain and not split."""
+        step = self.encoder.fit_and_mark if self._truncates else self.encoder.mark
+        return {key: step(each, key != self.name) for key, each in tokens.items()}
+
+    def ends_with_mark(self, tokens: TokenColumns) -> tf.Tensor | bool:
+        """Whether each closed text ends with a special token, which no piece may hold alone."""
+        return self.encoder.closes
+
+    def trained(self, tokens: TokenColumns) -> tf.Tensor | None:
+        """A flag for each token that counts in the loss, if only some do."""
+        return None
 
     def finish(self, tokens: Mapping[str, tf.RaggedTensor]) -> Finished:
         """What rows hold beside the ids. Its `token_columns` are 0 for BOS and EOS."""
@@ -74,3 +105,36 @@ class PlainSequence:
     @property
     def _drops_overflow(self) -> bool:
         return self.job.training and self.feature.overflow == "drop"
+
+    @property
+    def _truncates(self) -> bool:
+        return self.encoder.room is not None and not (self._drops_overflow or self.is_split)
+
+    def _closed(self, tokens: TokenColumns) -> TokenColumns:
+        return {key: self.encoder.close(each, key != self.name) for key, each in tokens.items()}
+
+
+class NestedIds(PlainSequence):
+    """Ids with further axes. A row is too long, too, if it outgrows `max_tokens` once padded."""
+
+    def axes(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        """The shape of each row when padded alone."""
+        return nested.padded_axes(ids, self._fixed_length)
+
+    def overflows(self, examples: Examples) -> tf.Tensor:
+        overflows = super().overflows(examples)
+        if not self.job.max_tokens:
+            return overflows
+        return overflows | (nested.area(self.axes(examples[self.name])) > self.job.max_tokens)
+
+    def fit(self, tokens: TokenColumns, cuts: Cuts) -> TokenColumns:
+        tokens = super().fit(tokens, cuts)
+        if not (self._truncates and self.job.max_tokens):
+            return tokens
+        axes = self.axes(tokens[self.name])
+        axes = nested.fitting_axes(axes, self.job.max_tokens, self._fixed_length)
+        return {key: nested.cut_to(each, axes) for key, each in tokens.items()}
+
+    @property
+    def _fixed_length(self) -> int | None:
+        return self.feature.pad_to or (self.feature.max_length if self.job.is_packed else None)

@@ -1,13 +1,13 @@
 """Makes a row of each example: drops, cuts or splits what is too long, and adds BOS and EOS."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import DataError, TemplateError
-from tfseq.rows import keys
+from tfseq.rows import keys, nested
 from tfseq.rows.base import (
     BatchingLimits,
     Outcomes,
@@ -19,11 +19,12 @@ from tfseq.rows.base import (
     example_fields,
 )
 from tfseq.rows.features import check_tags, tags_of
-from tfseq.rows.plain import Finished, PlainSequence, TokenColumns
+from tfseq.rows.plain import Cuts, Finished, NestedIds, PlainSequence, TokenColumns
+from tfseq.rows.splitting import split
 from tfseq.rows.tags import TaggedWords
 from tfseq.rows.templates.rules import check_templates
-from tfseq.rows.templates.sequence import FilledTemplate
-from tfseq.support.ragged import Examples, Field, row_numbers, take, where
+from tfseq.rows.templates.sequence import FilledChat, FilledFields
+from tfseq.support.ragged import Examples, Field, take, where
 from tfseq.support.settings import BadSetting
 
 
@@ -52,6 +53,8 @@ class SequenceRows(RowMaker):
         sequences = self._sequences.values()
         paddings = {key: each.paddings[key] for each in sequences for key in each.paddings}
         limits = [each.feature.pad_to or each.encoder.limit for each in sequences]
+        if job.nested:
+            limits.append(job.max_tokens)
         self.shapes = RowShapes(
             self._unclaimed(paddings)
             | {self.ids_key(each.name): each.padding for each in sequences},
@@ -102,48 +105,56 @@ class SequenceRows(RowMaker):
             for name in self._sequences
         }
         # The lengths of these are known without a copy of their tokens.
-        is_split = any(each.is_split for each in self._sequences.values())
         plain = [
             name
             for name, each in self._sequences.items()
-            if type(each) is PlainSequence and not is_split
+            if type(each) is PlainSequence and not each.is_split
         ]
+        cuts = _tightest(each.wanted_cuts(columns[name]) for name, each in self._sequences.items())
         for name, each in self._sequences.items():
-            columns[name] = columns[name] if name in plain else each.fit(columns[name])
+            columns[name] = columns[name] if name in plain else each.fit(columns[name], cuts)
         verdicts = [each.judge(columns[name], examples) for name, each in self._sequences.items()]
         outcomes, is_gone = self._merged(verdicts, is_gone)
+        # Each row's example.
         kept = where(~is_gone)
-        fields = take(example_fields(examples, self._scalars), kept)
+        fields: dict[str, Field] = {}
+        fitted = {}
+        for name, sequence in self._sequences.items():
+            if sequence.is_split:
+                pieces = split(take(columns[name], kept), sequence)
+                kept, fitted[name] = tf.gather(kept, pieces.example), pieces.tokens
+                fields |= {keys.PIECE: pieces.number, keys.PIECE_COUNT: pieces.count_in_example}
+        fields |= take(example_fields(examples, self._scalars), kept)
 
-        lengths, totals, sizes = {}, dict[str, tf.Tensor](), []
+        lengths, totals, sizes, axes = {}, dict[str, tf.Tensor](), [], {}
         for name, sequence in self._sequences.items():
             encoder, own = sequence.encoder, keys.keys_of(name)
             if name in plain:
                 lengths[name] = encoder.lengths(tf.gather(examples[name].row_lengths(), kept))
             else:
-                tokens = take(columns[name], kept)
-                if sequence.is_split:
-                    tokens, fields = _split(tokens, fields, encoder.room or 0)
-                finished = self._finished(name, tokens, token_fields)
+                tokens = fitted[name] if name in fitted else take(columns[name], kept)
+                finished = self._finished(name, sequence.framed(tokens), token_fields)
                 fields, totals = fields | finished.fields, totals | finished.totals
                 lengths[name] = tf.cast(fields[own.ids].row_lengths(), tf.int32)
             fields[own.length] = lengths[name]
             sizes.append(tf.maximum(lengths[name], sequence.feature.pad_to or 1))
+            if isinstance(sequence, NestedIds):
+                axes[name] = sequence.axes(fields[own.ids])
+                sizes.append(nested.area(axes[name]))
 
         def deferred(rows: tf.Tensor) -> dict[str, Field]:
             chosen, made = tf.gather(kept, rows), dict[str, Field]()
             for name in plain:
-                tokens = self._sequences[name].fit(take(columns[name], chosen))
+                tokens = self._sequences[name].fit_and_frame(take(columns[name], chosen))
                 made |= self._finished(name, tokens, token_fields).fields
             return made
 
         largest = functools.reduce(tf.maximum, sizes)
-        return Rows(fields, lengths, largest, totals, deferred if plain else None), outcomes
+        return Rows(fields, lengths, largest, totals, deferred if plain else None, axes), outcomes
 
     def _finished(self, name: str, tokens: TokenColumns, added: Collection[str]) -> Finished:
-        """A feature's part of the rows, from tokens that fit. `added` are transforms' fields."""
+        """A feature's part of the rows, from framed tokens. `added` are transforms' fields."""
         sequence, own = self._sequences[name], keys.keys_of(name)
-        tokens = {key: sequence.encoder.mark(each, key != name) for key, each in tokens.items()}
         fields, totals = map(self._unclaimed, sequence.finish(tokens))
         fields |= {key: tokens[key] for key in added if key in tokens}
         fields[own.ids] = ids = tokens[name]
@@ -187,23 +198,16 @@ def _held(job: RowJob) -> list[str]:
 
 
 def _sequence(name: str, job: RowJob) -> PlainSequence:
-    if job.settings.features[name].template:
-        return FilledTemplate(name, job)
+    if template := job.settings.features[name].parsed_template:
+        return (FilledChat if template.is_chat else FilledFields)(name, job)
+    if name in job.nested:
+        return NestedIds(name, job)
     return (TaggedWords if tags_of(name, job.settings.features) else PlainSequence)(name, job)
 
 
-def _split(
-    tokens: Mapping[str, tf.RaggedTensor], fields: Mapping[str, Field], room: int
-) -> tuple[dict[str, tf.RaggedTensor], dict[str, Field]]:
-    """Cuts each row into consecutive pieces, which share the example's other fields."""
-    ids = next(iter(tokens.values()))
-    counts = tf.maximum(-(-ids.row_lengths() // room), 1)
-    pieces = tf.ragged.range(counts)
-    example = row_numbers(pieces)
-    starts = tf.gather(ids.row_starts(), example) + pieces.values * room
-    in_pieces = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
-    return {key: in_pieces.with_values(each.values) for key, each in tokens.items()}, {
-        **take(fields, example),
-        keys.PIECE: tf.cast(pieces.values, tf.int32),
-        keys.PIECE_COUNT: tf.cast(tf.gather(counts, example), tf.int32),
-    }
+def _tightest(wanted: Iterable[Cuts]) -> Cuts:
+    tightest: dict[Hashable, tf.Tensor] = {}
+    for cuts in wanted:
+        for key, limits in cuts.items():
+            tightest[key] = tf.minimum(tightest.get(key, limits), limits)
+    return tightest

@@ -30,6 +30,16 @@ class TaggedWords(PlainSequence):
         for each in self._tags:
             self.paddings |= dict.fromkeys([each, keys.loss_mask(each)], self.padding.of_zeros())
 
+    @property
+    def is_split(self) -> bool:
+        """Outside training, a word that was cut off would get no tag, or would not be scored."""
+        features = self.job.settings.features
+        first = next(each for each in features if tags_of(each, features))
+        keeps_all = self.job.mode == "infer" or (
+            self.job.mode == "eval" and self.feature.overflow == "drop"
+        )
+        return super().is_split or (keeps_all and self.name == first and bool(self.encoder.room))
+
     def tokenize(self, examples: Examples) -> Examples:
         words = examples[self.name]
         checks = [

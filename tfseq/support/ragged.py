@@ -35,6 +35,24 @@ def row_counts(rows: tf.RaggedTensor, flags: tf.Tensor) -> tf.Tensor:
     return at_edges[1:] - at_edges[:-1]
 
 
+def counts_so_far(rows: tf.RaggedTensor, flags: tf.Tensor) -> tf.Tensor:
+    """For each of the flat flags, how many of its row's are true up to and with it; as int32."""
+    counts = tf.pad(tf.cumsum(tf.cast(flags, tf.int32)), [[1, 0]])
+    return counts[1:] - tf.gather(tf.gather(counts, rows.row_starts()), row_numbers(rows))
+
+
+def row_maxima(rows: tf.RaggedTensor, values: tf.Tensor) -> tf.Tensor:
+    """The largest of each row's flat values, and at least 0."""
+    return tf.maximum(tf.math.unsorted_segment_max(values, row_numbers(rows), rows.nrows()), 0)
+
+
+def first_of_rows(rows: tf.RaggedTensor, count: tf.Tensor | int) -> tf.RaggedTensor:
+    """`rows[:, :count]`, where `count` may differ by row."""
+    starts = rows.row_starts()
+    kept = tf.ragged.range(starts, starts + tf.minimum(rows.row_lengths(), count))
+    return kept.with_values(tf.gather(rows.values, kept.values))
+
+
 def previous_in_row(flags: tf.RaggedTensor) -> tf.Tensor:
     """For each of the flat flags, the one before it; false at the start of a row."""
     starts = flags.row_starts()

@@ -36,6 +36,8 @@ class Tokenizer(tf.Module, abc.ABC):
     special_tokens: Mapping[str, int] = types.MappingProxyType({})
     # What the model expects around a question and its context, if the vocabulary says.
     pair_layout: PairLayout | None = None
+    # Whether its model expects BOS and EOS around every input, whole or not, as BERT does.
+    frames_inputs: bool = False
     # What `tfseq check` should say about the vocabulary, by kind of finding.
     remarks: Mapping[str, str] = types.MappingProxyType({})
     # None when the vocabulary has no token for padding.

@@ -7,7 +7,7 @@ from tfseq.tokenizers.base import Tokenizer
 from tfseq.tokenizers.plugin import CheckedTokenizer
 
 # Raise this with any fix that gives a text other ids or rows. What was cached is then made anew.
-ROWS_VERSION = 1
+ROWS_VERSION = 2
 
 
 def cache_key(tokenizer: Tokenizer) -> str:

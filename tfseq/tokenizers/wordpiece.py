@@ -57,6 +57,7 @@ class WordPieceTokenizer(Tokenizer):
             id_of(token, tokens) for token in (PAD, UNKNOWN, CLS, SEP)
         )
         self.special_tokens = ids_of(SPECIALS, tokens)
+        self.frames_inputs = None not in (self.bos_id, self.eos_id)
         self.fingerprint = fingerprint("wordpiece", lowercase, tokens)
         self._lowercase = lowercase
         self._tokens = tf.constant(tokens)

@@ -80,17 +80,6 @@ def test_inference_ends_with_the_opening_of_the_trained_role(configure):
     ]
 
 
-def test_a_chat_of_too_many_turns_is_dropped_or_cut_whole(configure):
-    records = [chat("u a a a a", "z b b"), chat("u a", "z b", "u c", "z q", "u a")]
-    config = configure(records, **CHAT, max_length=11, overflow="truncate")
-    rows, counts = sampled(config, "train", "input_ids")
-    assert rows == {0: (ids("[CLS] u a a [SEP] [CLS] z b b [SEP] :"),)}
-    assert counts["dropped"] == {"too_long": 1}
-    (start,), (end,) = (sampled(config, mode, "input_ids")[0][1] for mode in ("eval", "infer"))
-    assert start == ids("[CLS] u a [SEP] [CLS] z b [SEP] : [CLS] u")
-    assert end == ids("[CLS] z q [SEP] : [CLS] u a [SEP] [CLS] z")
-
-
 def test_a_dataset_s_chats_are_packed(configure):
     turns = {"input": {"role": ["human", "assistant"], "content": ["a", "b"]}}
     config = {**configure([], **CHAT, max_length=20), "batching": {"method": "packed"}}

@@ -75,14 +75,14 @@ def test_a_column_never_yields_a_special_token(configure):
     assert rows == {0: (ids("[CLS] [ [UNK] ] [SEP] a [SEP]"),)}
 
 
-def test_training_keeps_the_end_and_drops_what_has_nothing_to_train_on(configure):
+def test_training_ends_only_a_whole_answer_and_drops_what_has_nothing_to_train_on(configure):
     pairs = [("a", "b c"), ("a", " "), ("", ""), ("a " * 9, "b " * 9)]
     records = [{"question": question, "answer": answer} for question, answer in pairs]
     config = configure(records, **PROMPT, max_length=9, overflow="truncate")
     rows, counts = sampled(config, "train", "input_ids", "input_loss_mask")
     assert rows == {
         0: (ids("q : a a : b c [SEP]"), [0] * 5 + [1] * 3),
-        3: (ids("q : a a a : b b [SEP]"), [0] * 6 + [1] * 3),
+        3: (ids("q : a a a : b b b"), [0] * 6 + [1] * 3),
     }
     assert (counts["dropped"], counts["cut"]) == ({"empty": 1, "nothing_to_train_on": 1}, 1)
 
@@ -99,7 +99,7 @@ def test_split_pieces_keep_their_masks(configure):
     records = [{"question": "a", "answer": "b c"}]
     feature = {"template": "{question} {answer}[MASK]", "max_length": 3, "overflow": "split"}
     split = tfseq.make_input_fn(configure(records, **feature, train_on="answer")).split
-    assert split.sampled.rows.fields["input_loss_mask"].to_list() == [[0, 1, 1], [1]]
+    assert split.sampled.rows.fields["input_loss_mask"].to_list() == [[0, 1], [1, 1]]
 
 
 @pytest.mark.slow
@@ -172,7 +172,7 @@ def test_transforms_see_the_fields_and_then_the_row(configure):
     rows, counts = sampled(config, "train", "input_ids", "input_is_a")
     assert [row for row, _ in rows.values()] == [
         ids("q : b c a : a [SEP]"),
-        ids("q : b a : a a a [SEP]"),
+        ids("q : b a : a a a a"),
     ]
     assert all(flags == [id_ == ids("a")[0] for id_ in row] for row, flags in rows.values())
     assert counts["dropped"] == {"copies": 1}

@@ -4,18 +4,28 @@ import functools
 import itertools
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfseq.corpus.template_columns import UNTRAINED
 from tfseq.rows.base import RowJob
 from tfseq.rows.templates.parts import Origin, Part, Run, stand_apart
 from tfseq.rows.templates.specials import SpecialTokens
-from tfseq.rows.templates.syntax import CONTENT, Pattern, Slot, Template, filled, prompt_of
+from tfseq.rows.templates.syntax import CONTENT, SYSTEM, Pattern, Slot, Template, filled, prompt_of
 from tfseq.support import graphs
-from tfseq.support.ragged import Examples, joined, row_numbers
+from tfseq.support.ragged import Examples, counts_so_far, joined, row_counts, row_numbers
 from tfseq.tokenizers.words import singly
 
 _SPACES = "[" + re.escape("".join(filter(str.isspace, map(chr, range(0x3001))))) + "]+"
+
+
+class Filled(NamedTuple):
+    # The numbers of each example's runs, and a row of values for each of those.
+    runs: tf.RaggedTensor
+    values: tf.Tensor
+    # For each run of a chat, the number of its turn: 0 for the opening and the system message.
+    turns: tf.Tensor | None = None
 
 
 class TextFilling:
@@ -41,14 +51,18 @@ class TextFilling:
     def parts_stand_apart(self) -> bool:
         return all(map(stand_apart, self.runs))
 
-    def shortest(self) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    @property
+    def fields(self) -> list[str]:
+        """The column in each field, in order."""
+        return [slot.name for slot in self._slots]
+
+    def shortest(self) -> Filled:
         """As `__call__`, for each choice of constants, with a letter in each field."""
         count = len(self.runs)
-        return singly(tf.range(count)), tf.fill([count, len(self._slots) or 1], "a")
+        return Filled(singly(tf.range(count)), tf.fill([count, len(self._slots) or 1], "a"))
 
-    def __call__(self, examples: Examples) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """The numbers of each example's runs, and a row of values for each of those."""
-        return singly(self._choice(examples)), self._values(examples)
+    def __call__(self, examples: Examples) -> Filled:
+        return Filled(singly(self._choice(examples)), self._values(examples))
 
     def text(self, examples: Examples) -> tf.Tensor:
         """Each example's values, with spaces between them."""
@@ -80,10 +94,10 @@ class TextFilling:
                 run.append(Part(origin, slot=next(slots)))
                 continue
             for text in self._specials.split(item):
-                is_special = text in ids
-                run.append(
-                    Part(Origin.SPECIAL, "", ids[text]) if is_special else Part(Origin.TEXT, text)
-                )
+                if text in ids:
+                    run.append(Part(Origin.SPECIAL, "", ids[text]))
+                else:
+                    run.append(Part(Origin.SPACE if text.isspace() else Origin.TEXT, text))
         return run
 
     def _choice(self, examples: Examples) -> tf.Tensor:
@@ -100,7 +114,8 @@ class TextFilling:
 class ChatFilling(TextFilling):
     """A chat is an opening, a run for each turn and, in a prompt, the start of one more.
 
-    The runs of each choice of constants are: the roles', two openings, and that start.
+    The runs of each choice of constants are: each role's when not trained on, each role's when
+    trained on, the opening without and with the config's system message, and that start.
     """
 
     @property
@@ -108,44 +123,59 @@ class ChatFilling(TextFilling):
         pairs = (pair for runs in self._by_choice for pair in itertools.product(runs[:-1], runs))
         return all(stand_apart([*first, *second]) for first, second in pairs)
 
-    def shortest(self) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        roles, width = list(self._template.patterns), len(self._by_choice[0])
-        turn = roles.index((*self._feature.train_on, roles[-1])[0])
-        rows = [[start + len(roles), start + turn] for start in range(0, len(self.runs), width)]
-        return tf.ragged.constant(rows), tf.fill([2 * len(rows), 1], "a")
+    @property
+    def fields(self) -> list[str]:
+        return []
 
-    def __call__(self, examples: Examples) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        chats, patterns = examples[self._name], self._template.patterns
-        roles, known = list(patterns), self._template.roles
-        names, content = self._turns(chats)
-        message = (
-            f"A chat in {self._name} has the role {{}}, which its template lacks. Add it there."
-        )
-        role = graphs.places_among(names, list(known), message)
-        role = tf.gather([roles.index(each) for each in known.values()], role)
-        trims = [Slot(CONTENT, trim=True) in each for each in patterns.values()]
-        if any(trims):
-            content = tf.where(tf.gather(trims, role), _trimmed(content), content)
+    def shortest(self) -> Filled:
+        roles, width = list(self._template.patterns), len(self._by_choice[0])
+        turn, opening = roles.index((*self._feature.trained, roles[-1])[0]), 2 * len(roles)
+        rows = [[start + opening, start + turn] for start in range(0, len(self.runs), width)]
+        return Filled(tf.ragged.constant(rows), tf.fill([2 * len(rows), 1], "a"))
+
+    def __call__(self, examples: Examples) -> Filled:
+        chats, roles = examples[self._name], list(self._template.patterns)
+        role, is_trained, content = self._read_turns(chats)
         # With a place before the first turn and one after the last, for the other runs to read.
+        run_of_turn = tf.pad(role + len(roles) * tf.cast(is_trained, tf.int32), [[1, 1]])
         role = tf.pad(role, [[1, 1]], constant_values=-1)
         content = tf.pad(content, [[1, 1]], constant_values="")
 
         start, turns = chats.row_starts(), chats.row_lengths()
-        system = [*roles, "system"].index("system")
-        has_system = (turns > 0) & (tf.gather(role, start + 1) == system)
+        has_system = (turns > 0) & (tf.gather(role, start + 1) == [*roles, SYSTEM].index(SYSTEM))
         if self.is_prompt:
-            is_answered = tf.gather(role, start + turns) == roles.index(self._feature.train_on[0])
+            is_answered = tf.gather(role, start + turns) == roles.index(self._feature.trained[0])
             turns -= tf.cast((turns > 0) & is_answered, tf.int64)
         places = tf.ragged.range(turns + 1 + int(self.is_prompt))
         chat = row_numbers(places)
         turn = tf.gather(start, chat) + places.values
+        opening = 2 * len(roles)
         run = tf.where(
-            places.values > tf.gather(turns, chat), len(roles) + 2, tf.gather(role, turn)
+            places.values > tf.gather(turns, chat), opening + 2, tf.gather(run_of_turn, turn)
         )
-        opening = len(roles) + tf.cast(~has_system, tf.int32)
-        run = tf.where(places.values == 0, tf.gather(opening, chat), run)
+        has_system = tf.gather(tf.cast(has_system, tf.int32), chat)
+        run = tf.where(places.values == 0, opening + 1 - has_system, run)
         run += tf.gather(self._choice(examples), chat) * len(self._by_choice[0])
-        return places.with_values(run), tf.gather(content, turn)[:, None]
+        numbers = tf.maximum(tf.cast(places.values, tf.int32) - has_system, 0)
+        return Filled(places.with_values(run), tf.gather(content, turn)[:, None], numbers)
+
+    def _read_turns(self, chats: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """For every turn: the number of its role, whether it is trained on, and its content."""
+        patterns, known = self._template.patterns, self._template.roles
+        roles, (names, content) = list(patterns), self._turns(chats)
+        message = (
+            f"A chat in {self._name} has the role {{}}, which its template lacks. Add it there."
+        )
+        place = graphs.places_among(names, [*known, *(each + UNTRAINED for each in known)], message)
+        role = tf.gather([roles.index(each) for each in known.values()], place % len(known))
+        is_trained = tf.gather([each in self._feature.trained for each in roles], role)
+        if self._feature.trains_last_turn:
+            total = tf.gather(row_counts(chats, is_trained), row_numbers(chats))
+            is_trained &= counts_so_far(chats, is_trained) == total
+        trims = [Slot(CONTENT, trim=True) in each for each in patterns.values()]
+        if any(trims):
+            content = tf.where(tf.gather(trims, role), _trimmed(content), content)
+        return role, is_trained & (place < len(known)), content
 
     def text(self, examples: Examples) -> tf.Tensor:
         chats = examples[self._name]
@@ -163,15 +193,14 @@ class ChatFilling(TextFilling):
         feature = self._feature
         patterns = {role: filled(each, constants) for role, each in self._template.patterns.items()}
         opening = self._run(() if feature.bos else (self._template.opening,))
-        system = (
-            () if feature.system is None else filled(patterns["system"], {CONTENT: feature.system})
-        )
-        start = prompt_of(patterns[feature.train_on[0]], [CONTENT]) if self.is_prompt else ()
+        system: Pattern = ()
+        if self._template.system is not None:
+            message = "".join(map(str, filled(self._template.system, constants)))
+            system = filled(patterns[SYSTEM], {CONTENT: message})
+        start = prompt_of(patterns[feature.trained[0]], [CONTENT]) if self.is_prompt else ()
         return [
-            *(
-                self._run(each, (CONTENT,) * (role in feature.train_on))
-                for role, each in patterns.items()
-            ),
+            *(self._run(each) for each in patterns.values()),
+            *(self._run(each, (CONTENT,)) for each in patterns.values()),
             opening,
             [*opening, *self._run(system)],
             self._run(start),

@@ -16,9 +16,11 @@ from tfseq.tokenizers.words import regroup, replace_rows, singly
 
 class Origin(enum.IntEnum):
     TEXT = 0
-    SPECIAL = 1
-    FIELD = 2
-    TRAINED_FIELD = 3
+    # Text of the template that is all whitespace.
+    SPACE = 1
+    SPECIAL = 2
+    FIELD = 3
+    TRAINED_FIELD = 4
 
 
 # A token's code is its type id times this, plus its origin.
@@ -35,6 +37,13 @@ class Part(NamedTuple):
 
 # The parts of a whole template, or of one turn of a chat.
 Run = Sequence[Part]
+
+
+class Tokens(NamedTuple):
+    ids: tf.RaggedTensor
+    codes: tf.RaggedTensor
+    # For each of the flat tokens, the place of its run among those of all examples.
+    run: tf.Tensor
 
 
 def stand_apart(run: Run) -> bool:
@@ -61,10 +70,8 @@ class RunTokenizer:
         self._parts = [part for run in runs for part in run] or [Part(Origin.TEXT)]
         self._edges = list(itertools.accumulate(map(len, runs), initial=0))
 
-    def __call__(
-        self, runs: tf.RaggedTensor, values: tf.Tensor
-    ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Each example's ids and codes, from its runs' numbers and a row of `values` for each."""
+    def __call__(self, runs: tf.RaggedTensor, values: tf.Tensor) -> Tokens:
+        """Each example's tokens, from its runs' numbers and a row of `values` for each."""
         edges = (tf.gather(self._edges, runs.values + step) for step in (0, 1))
         of_runs = tf.ragged.range(*edges)
         parts = regroup(of_runs, runs.row_splits)
@@ -86,7 +93,9 @@ class RunTokenizer:
         number = fields[1:] - tf.gather(tf.gather(fields, parts.row_splits), example)
         codes = tf.cast(tf.maximum(number - 1, 0), tf.int32) * ORIGINS + origin
         by_example = regroup(ids, parts.row_splits)
-        return by_example, by_example.with_values(tf.gather(codes, row_numbers(ids)))
+        part = row_numbers(ids)
+        codes, run = (tf.gather(each, part) for each in (codes, row_numbers(of_runs)))
+        return Tokens(by_example, by_example.with_values(codes), run)
 
     def _in_stretches(
         self, text: tf.Tensor, special_id: tf.Tensor, example: tf.Tensor

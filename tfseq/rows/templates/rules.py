@@ -3,7 +3,7 @@
 from tfseq.errors import suggest
 from tfseq.rows import keys
 from tfseq.rows.base import RowSettings
-from tfseq.rows.templates.syntax import CONTENT, Template
+from tfseq.rows.templates.syntax import CONTENT, Template, names_in
 from tfseq.support.settings import BadSetting
 
 
@@ -20,6 +20,13 @@ def check_templates(settings: RowSettings) -> None:
 
 
 def _check_fields(name: str, template: Template, settings: RowSettings) -> None:
+    for field in sorted({*names_in(template.system or ())} - settings.constant_names):
+        raise BadSetting(
+            ["system"],
+            f"found {{{field}}}, which is no constant. For a message from each record, remove "
+            f"`system` and set `columns: {{system: {field}}}`; for the braces themselves, write "
+            "each twice.",
+        )
     fields = [each for each in template.names if each not in settings.constant_names]
     if template.is_chat and fields != [CONTENT]:
         other = next((each for each in fields if each != CONTENT), CONTENT)
@@ -51,7 +58,7 @@ def _check_training(name: str, template: Template, settings: RowSettings) -> Non
     what, known = (
         ("role", template.patterns) if template.is_chat else ("field", settings.columns_of(name))
     )
-    for each in feature.train_on:
+    for each in feature.trained:
         if each not in known:
             raise BadSetting(
                 ["train_on"], f"{each!r} is no {what} of the template. {suggest(each, known)}"

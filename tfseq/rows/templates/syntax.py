@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from tfseq.errors import suggest
 
-CONTENT = "content"
+CONTENT, SYSTEM, ASSISTANT = "content", "system", "assistant"
 _MARKUP = re.compile(r"\{\{|\}\}|\{(?P<name>\w[\w.-]*)(?P<trim>\|trim)?\}|[{}]")
+# A system message is prose, and may hold JSON, so only a name in braces is markup there.
+_SYSTEM_MARKUP = re.compile(r"\{(?P<escaped>\{\w+\})\}|\{(?P<name>\w+)\}")
 _ROLES = ("system", "user", "assistant")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 
@@ -39,6 +41,8 @@ class Template:
     patterns: Mapping[str, Pattern]
     # The BOS with which a ready template opens a chat.
     opening: str = ""
+    # The system message of a chat that has none.
+    system: Pattern | None = None
 
     @property
     def is_chat(self) -> bool:
@@ -47,9 +51,8 @@ class Template:
     @property
     def names(self) -> list[str]:
         """Those of its fields and constants, in order."""
-        return list(
-            dict.fromkeys(name for each in self.patterns.values() for name in names_in(each))
-        )
+        patterns = [*self.patterns.values(), self.system or ()]
+        return list(dict.fromkeys(name for each in patterns for name in names_in(each)))
 
     @property
     def roles(self) -> dict[str, str]:
@@ -59,11 +62,25 @@ class Template:
 
     def own_text(self, constants: Mapping[str, str]) -> str:
         """All but the fields."""
-        items = (item for each in self.patterns.values() for item in filled(each, constants))
+        patterns = [*self.patterns.values(), self.system or ()]
+        items = (item for each in patterns for item in filled(each, constants))
         return " ".join(item for item in items if isinstance(item, str))
 
 
-def parse_template(given: str | Mapping[str, str]) -> Template:
+def parse_template(given: str | Mapping[str, str], system: str | None = None) -> Template:
+    template = _parse_patterns(given)
+    # A record's own `system` is part of its chat anyway.
+    if system is None or system == f"{{{SYSTEM}}}":
+        return template
+    items: list[str | Slot] = []
+    end = 0
+    for found in _SYSTEM_MARKUP.finditer(system):
+        items += [system[end : found.start()], found["escaped"] or Slot(found["name"])]
+        end = found.end()
+    return dataclasses.replace(template, system=_merged([*items, system[end:]]))
+
+
+def _parse_patterns(given: str | Mapping[str, str]) -> Template:
     if isinstance(given, str) and given in _READY:
         opening, turn = _READY[given]
         return Template({role: _parse(turn.replace("ROLE", role)) for role in _ROLES}, opening)

@@ -9,7 +9,7 @@ from tfseq.rows import keys
 from tfseq.rows.base import Outcomes, RowJob, Rows, RowSettings, RowShapes, example_fields
 from tfseq.rows.windows.base import WindowRows, check_no_length_limits, check_overlap
 from tfseq.rows.windows.cuts import cut_windows
-from tfseq.support.ragged import Examples, where
+from tfseq.support.ragged import Examples, first_of_rows, where
 from tfseq.support.settings import BadSetting
 
 
@@ -58,6 +58,10 @@ class DocumentRows(WindowRows):
                 **{key: examples[key] for key in token_fields},
             }.items()
         }
+        if self._encoder.closes:
+            is_cut = tf.cast(cuts.stop < tf.gather(lengths, cuts.example), tf.int64)
+            kept = by_window[own.ids].row_lengths() - is_cut
+            by_window = {key: first_of_rows(each, kept) for key, each in by_window.items()}
         by_window[own.length] = tf.cast(by_window[own.ids].row_lengths(), tf.int32)
         rows = self._layout.rows(
             self._name, cuts, by_window, example_fields(examples, self._scalars)

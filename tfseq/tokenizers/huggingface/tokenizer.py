@@ -40,6 +40,7 @@ class HuggingFaceTokenizer(Tokenizer):
         self._own_pad_id = roles.get("pad", usual_padding)
         self.special_tokens = specials
         self.pair_layout = self._post_processor.pair_layout
+        self.frames_inputs = None not in (self._post_processor.bos_id, self._post_processor.eos_id)
         self.fingerprint = fingerprint(
             [spec.get(part) for part in _DECIDING_PARTS], self.bos_id, self.eos_id, self._own_pad_id
         )
