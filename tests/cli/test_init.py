@@ -90,7 +90,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 @pytest.fixture
 def untried(monkeypatch):
-    monkeypatch.setattr(init, "_try_out", lambda *_: None)
+    monkeypatch.setattr(init, "_try_out", lambda *_, **__: None)
 
 
 def run_init(task, files, *flags):
@@ -148,6 +148,11 @@ def test_flags_replace_its_guesses_and_nothing_is_overwritten(untried, small_mod
         ("protest.txt devices.txt newstest2014.txt", "train train eval"),
         ("train/0.pq test/0.pq", "train eval"),
         ("dev.txt", "train"),
+        ("Constraint_Train.csv Constraint_Val.csv Constraint_Test.csv", "train eval infer"),
+        ("train.txt books.txt wiki.txt", "train train train"),
+        ("MyTrainSet.csv MyDevSet.csv tst2013.csv", "train eval infer"),
+        ("test-train.csv test-dev.csv", "train eval"),
+        ("train/a.txt dev/b.txt", "train eval"),
     ],
 )
 def test_names_tell_the_splits(names, expected):
@@ -161,3 +166,44 @@ def test_sides_go_by_their_endings_or_else_in_turn():
     assert splits.sides(["b", "a", "d", "c"], "b") == (["b", "d"], ["a", "c"])
     with pytest.raises(tfseq.ConfigError, match="a target file for each source"):
         splits.sides(["a.de", "a.en", "b.de"], "a.de")
+
+
+def test_sides_pair_by_their_names():
+    given = ["part1.de", "part10.de", "part10_mt.en", "part1_mt.en"]
+    assert splits.sides(given, "part1.de")[1] == ["part1_mt.en", "part10_mt.en"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "flags", "columns"),
+    [
+        ("a.tsv", "de\tfr", [], {"source": "de", "target": "fr"}),
+        ("a.csv", "German,French", [], {"source": "German", "target": "French"}),
+        ("a.csv", "Hallo,Hello", ["--noheader"], {"source": 0, "target": 1}),
+        ("a.csv", "Satz,Ziel", ["--header"], {"source": "Satz", "target": "Ziel"}),
+        ("a.csv", "Satz,Ziel", ["--columns=target=Satz"], {"source": "Ziel", "target": "Satz"}),
+        ("a.tsv", "Geh.\tGo.", [], {"source": 0, "target": 1}),
+        ("a.csv", "Hallo,Hello", [], None),
+        ("a.tsv", "Satz\tZiel", [], None),
+    ],
+)
+def test_a_first_row_is_never_guessed_away(untried, capsys, name, first, flags, columns):
+    rows = table(first, lambda n, s: [f"{s} ba ko", s], "," if "," in first else "\t")
+    assert run_init("translation", {name: rows}, *flags) == (0 if columns else 1)
+    if columns:
+        assert written()["data"]["train"]["columns"] == columns
+    else:
+        assert "--header or --noheader" in capsys.readouterr().err
+
+
+def test_it_never_keeps_the_vocabulary_of_other_files(capsys):
+    def spelt_with_bytes(text):
+        tokenizer = tfseq.load_config("config.yaml").tokenizers["text"].load()
+        return any(each.startswith(b"<0x") for each in tokenizer.tokenize([text]).values.numpy())
+
+    assert run_init("language_model", {"a.txt": LINES}) == 0
+    assert spelt_with_bytes("жук")
+    pathlib.Path("config.yaml").unlink()
+    assert run_init("language_model", {"b.txt": ["жук и пчела"]}) == 1
+    assert "config.model exists" in capsys.readouterr().err
+    assert run_init("language_model", {"b.txt": ["жук и пчела"]}, "--overwrite") == 0
+    assert not spelt_with_bytes("жук")

@@ -43,7 +43,7 @@ def overrides(flags: absl_flags.FlagValues) -> dict[str, Any]:
         if not equals:
             raise ConfigError(f"--set is {given!r}. Write it as KEY=VALUE.")
         try:
-            value = limited_yaml(text, f"--set {key[:80]}")[0]
+            value = limited_yaml(text, f"--set {key[:80]}", key.split("."))[0]
         except yaml.YAMLError:
             raise ConfigError(
                 f"--set {key}: {text[:80]!r} is not valid YAML. Close each bracket, and put a "

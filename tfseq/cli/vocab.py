@@ -49,7 +49,28 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "For SentencePiece: build a BPE model with this many merges. Use it in place of --size.",
     )
     switch("pretokenized", help="For SentencePiece: normalize nothing, and split only at spaces.")
-    switch("byte_fallback", help="For SentencePiece: spell unknown characters as bytes.")
+    absl_flags.DEFINE_enum(
+        "normalization",
+        None,
+        ["identity", "nfkc", "nfkc_cf", "nmt_nfkc", "nmt_nfkc_cf"],
+        "For SentencePiece: how to change a text before it is split. The default, identity, keeps "
+        "every character and space. The others make such forms as full-width commas ordinary, and "
+        "drop extra spaces; nmt makes line breaks and tabs spaces, and cf folds case.",
+        flag_values=flags,
+    )
+    switch(
+        "byte_fallback",
+        default=None,
+        help="For SentencePiece: spell unknown characters as bytes. It is the default if --size "
+        "has room for the 256 bytes, except with --pretokenized.",
+    )
+    absl_flags.DEFINE_list(
+        "symbols",
+        [],
+        "Texts that are to be one token each, such as <mask>. The corpora's constants that are "
+        "tags, such as <2de>, are added to these.",
+        flag_values=flags,
+    )
     absl_flags.DEFINE_float(
         "character_coverage",
         1.0,

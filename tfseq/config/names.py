@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tfseq.config.root import Config
+from tfseq.corpus.labels import identity
 from tfseq.corpus.names import in_order, names_in
 from tfseq.corpus.values import AUTO
 from tfseq.errors import ConfigError, DataError
@@ -37,4 +38,15 @@ def with_names_from_data(config: Config) -> Config:
         known[name] = in_order(found, config.features[name].type == "tags")
         if not known[name]:
             raise DataError(f"data.train has no {name} to take its names from. Check the files.")
+        _refuse_other_cases(name, known[name])
     return with_names(config, known)
+
+
+def _refuse_other_cases(feature: str, names: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(identity(name).casefold(), name)) != name:
+            raise DataError(
+                f"data.train has the {feature} {other!r} and {name!r}, which differ only in case. "
+                "Spell them alike or, if they are two classes, list all classes in `names`."
+            )

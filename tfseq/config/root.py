@@ -1,5 +1,6 @@
 """The whole config, put together from the settings of each stage."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -105,10 +106,9 @@ class Config(Section):
         return split.model_copy(update={"constants": constants})
 
     def sources(self, mode: Mode) -> list[Source]:
+        columns, is_qa = self.row_settings.columns, self.row_maker.reads_questions
         return [
-            Source(
-                corpus, self.row_settings.columns, mode == "train", self.row_maker.reads_questions
-            )
+            Source(corpus, columns, mode == "train", is_qa, is_inference=mode == "infer")
             for corpus in self.split(mode).corpora
         ]
 
@@ -120,6 +120,13 @@ class Config(Section):
 
     def with_split(self, mode: Mode, split: Split) -> Self:
         return self.model_copy(update={"data": self.data.model_copy(update={mode: split})})
+
+    def with_tokenizers(self, tokenizers: Mapping[str, TokenizerSettings]) -> Self:
+        changed = {
+            name: self.features[name].model_copy(update={"tokenizer": each})
+            for name, each in tokenizers.items()
+        }
+        return self.model_copy(update={"features": self.features | changed})
 
     def unpacked(self, mode: Mode) -> Self:
         """This config with a row for each example of that split, as decoding needs."""

@@ -76,7 +76,7 @@ def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSe
                 [*place, "extra_references"], "extra_references are for data.eval. Remove them."
             )
         place.append("files" if corpus.files else "columns")
-        named = corpus.named_features or list(features)
+        named = corpus.named_features(features) or list(features)
         for name in named:
             if name not in features:
                 raise BadSetting(

@@ -13,9 +13,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.corpus.records import Column
+from tfseq.support import graphs
 
 # Raise this when the same files would give other bytes: a new layout, or a reader's new rule.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+_FILES_NAMED = 3
 
 INDEX = Column("index", "int64")
 MALFORMED = Column("malformed", "bool")
@@ -76,8 +78,18 @@ def read_blocks(paths: str | tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
 
     places = (tf.broadcast_to(paths, tf.shape(offsets)), offsets)
     records = tf.data.Dataset.from_tensor_slices(places).flat_map(record_at)
-    records = records.concatenate(tf.data.Dataset.from_tensors(b""))
-    return records.batch(tf.size(offsets, tf.int64) + 1, drop_remainder=True).get_single_element()
+    # TensorFlow's own error names neither the file nor a remedy.
+    records = records.ignore_errors().concatenate(tf.data.Dataset.from_tensors(b""))
+    count = tf.size(offsets, tf.int64) + 1
+    found = records.batch(count).get_single_element()
+    is_whole = graphs.require(
+        tf.size(found, tf.int64) == count,
+        "The cache is damaged, or was deleted while in use, in {}. Run `tfseq prepare`, which "
+        "finds the damage and builds that part again.",
+        tf.strings.reduce_join(tf.unique(places[0]).y[:_FILES_NAMED], separator=" or "),
+    )
+    with tf.control_dependencies([is_whole]):
+        return tf.identity(found)
 
 
 def parse_blocks(records: tf.Tensor, columns: Sequence[Column]) -> dict[str, Any]:

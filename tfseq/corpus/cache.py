@@ -12,6 +12,7 @@ import os
 import pathlib
 import uuid
 import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -45,7 +46,8 @@ class _Lease:
         while (held := cache_folders.lease(folder)) is None:
             pass  # Another process has just cleared it away.
         weakref.finalize(self, os.close, held)
-        os.utime(held)
+        with contextlib.suppress(OSError):
+            os.utime(held)
 
 
 class Entry:
@@ -93,11 +95,12 @@ class Entry:
     def remembered(self, key: str, compute: Callable[[], Any]) -> Any:
         """A small JSON value that is slow to work out. If it cannot be kept, it is only slower."""
         path = self.folder / f"memo-{digest(key)[:16]}"
-        with contextlib.suppress(OSError, EOFError, ValueError):
-            return json.loads(path.read_bytes())
+        # gzip's checksum guards it.
+        with contextlib.suppress(OSError, EOFError, ValueError, zlib.error):
+            return json.loads(gzip.decompress(path.read_bytes()))
         value, draft = compute(), path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):
-            draft.write_text(json.dumps(value))
+            draft.write_bytes(gzip.compress(json.dumps(value).encode(), compresslevel=1))
             draft.replace(path)
             for old in sorted(self.folder.glob("memo*"), key=os.path.getmtime)[:-_MOST_MEMOS]:
                 old.unlink()
@@ -107,6 +110,12 @@ class Entry:
         """Has the next run build the store again."""
         with contextlib.suppress(OSError):
             self._file(MANIFEST).unlink()
+
+    def discard_if_damaged(self) -> None:
+        """Reads all blocks, to find damage that left their size and time as they were."""
+        if self.load() and not cache_folders.has_whole_records(str(self.blocks)):
+            logger.warning(f"{self.blocks} is damaged, and is built again.")
+            self.discard()
 
     def _file(self, name: str) -> pathlib.Path:
         return self.folder / (self._prefix + name)

@@ -6,6 +6,7 @@ dies. Deleting takes the same lock exclusively.
 
 import contextlib
 import fcntl
+import functools
 import gzip
 import json
 import os
@@ -15,6 +16,8 @@ import time
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import tensorflow as tf
 
 from tfseq.corpus.blocks import FORMAT_VERSION
 from tfseq.errors import DataError
@@ -65,7 +68,9 @@ def lease(folder: pathlib.Path, how: int = fcntl.LOCK_SH) -> int | None:
     with contextlib.suppress(FileExistsError):
         os.makedirs(folder)
     with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as on_failure:
-        held = os.open(folder / LEASE, os.O_RDWR | os.O_CREAT, 0o666)
+        # A shared lock needs no right to write, so a complete cache may be read-only.
+        is_there = how == fcntl.LOCK_SH and (folder / LEASE).exists()
+        held = os.open(folder / LEASE, os.O_RDONLY if is_there else os.O_RDWR | os.O_CREAT, 0o666)
         on_failure.callback(os.close, held)
         fcntl.flock(held, how)
         if os.path.samestat(os.fstat(held), os.stat(folder / LEASE)):
@@ -75,13 +80,34 @@ def lease(folder: pathlib.Path, how: int = fcntl.LOCK_SH) -> int | None:
 
 
 def load_manifest(folder: pathlib.Path, prefix: str = "") -> Manifest | None:
-    """The manifest, if it is whole and nothing has touched the blocks since it was written."""
+    """The manifest, if it and the blocks are whole.
+
+    Blocks that were touched since they were written, as by `chmod` or a copy, are read through.
+    """
+    blocks = str(folder / (prefix + BLOCKS))
     try:
         manifest = json.loads(gzip.decompress((folder / (prefix + MANIFEST)).read_bytes()))
-        intact = files.stamp(str(folder / (prefix + BLOCKS))) == tuple(manifest["blocks"])
+        now, written = files.stamp(blocks), files.Stamp(*manifest["blocks"])
     except (OSError, EOFError, zlib.error, ValueError, DataError):
         return None
-    return manifest if intact else None
+    is_whole = now == written or (now.size == written.size and _was_found_whole(blocks, now))
+    return manifest if is_whole else None
+
+
+def has_whole_records(path: str) -> bool:
+    """Whether every record of a file of blocks matches its checksum."""
+    with tf.init_scope(), tf.device("CPU"):
+        try:
+            for _ in tf.data.TFRecordDataset(path).batch(64):
+                pass
+        except tf.errors.OpError:
+            return False
+    return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _was_found_whole(path: str, _stamp: files.Stamp) -> bool:
+    return has_whole_records(path)
 
 
 def listing(cache: pathlib.Path) -> list[Stored]:

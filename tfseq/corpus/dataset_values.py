@@ -1,10 +1,19 @@
 """Turns the values of a user's dataset into the columns that a store would give."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import tensorflow as tf
 
+from tfseq.corpus.labels import NO_LABEL
+from tfseq.corpus.template_columns import (
+    TRAINING_KEYS,
+    UNSHOWN_KEYS,
+    UNTRAINED,
+    USER_ROLES,
+    is_chat,
+)
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, suggest
 from tfseq.support import graphs
@@ -52,10 +61,9 @@ def _suits(feature: ValueSettings, spec: Any) -> bool:
     return is_nested_so and (feature.type != "text" or spec.dtype == tf.string)
 
 
-def batchable(feature: ValueSettings, value: Field) -> Field:
+def batchable(name: str, feature: ValueSettings, example: Mapping[str, Any]) -> Field:
     """An example's value in a form that `Dataset.batch` can stack, whatever its length."""
-    if isinstance(value, Mapping):
-        value = tf.stack([value[key] for key in _OF_TURN], axis=1)
+    value = _whole_chat(name, example) if is_chat(feature) else example[name]
     if not feature.depth:
         return tf.ensure_shape(value, [])
     if isinstance(value, tf.RaggedTensor):
@@ -63,27 +71,96 @@ def batchable(feature: ValueSettings, value: Field) -> Field:
     return tf.RaggedTensor.from_tensor(value[None], ragged_rank=value.shape.rank)
 
 
-def pool_column(name: str, feature: ValueSettings | None, values: Field) -> Field:
+def _whole_chat(name: str, example: Mapping[str, Any]) -> tf.Tensor:
+    """The `[turns, 2]` roles and contents of a chat, after its example's system and prompt."""
+    turns, prompt = _turns(name, example[name]), example.get("prompt") if name != "prompt" else None
+    if isinstance(prompt, Mapping):
+        before = _turns("prompt", prompt)
+        start = turns[: tf.shape(before)[0]]
+        is_there = tf.reduce_all(tf.fingerprint(start[None]) == tf.fingerprint(before[None]))
+        turns = tf.concat([before[: tf.where(is_there, 0, tf.shape(before)[0])], turns], 0)
+    elif prompt is not None:
+        lacks_user = ~tf.reduce_any(turns[:, :1] == USER_ROLES)
+        turns = _inserted(turns, "user", prompt, lacks_user)
+    if "system" in example:
+        turns = _inserted(turns, "system", example["system"], ~_has_system(turns))
+    with tf.control_dependencies(_refusals(example, ("tools", "functions"), "An example")):
+        return tf.identity(turns)
+
+
+def _turns(name: str, chat: Any) -> tf.Tensor:
+    if not isinstance(chat, Mapping):
+        return chat.to_tensor() if isinstance(chat, tf.RaggedTensor) else chat
+    role, content = (chat[key] for key in _OF_TURN)
+    for key in sorted(chat.keys() & {*TRAINING_KEYS}):
+        role = tf.where(tf.cast(chat[key], tf.bool), role, chat["role"] + UNTRAINED)
+    with tf.control_dependencies(_refusals(chat, UNSHOWN_KEYS, f"A message in {name}")):
+        return tf.stack([role, content], axis=1)
+
+
+def _has_system(turns: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_any(turns[:1, 0] == "system")
+
+
+def _inserted(turns: tf.Tensor, role: str, content: tf.Tensor, is_wanted: tf.Tensor) -> tf.Tensor:
+    """With one more turn, after any system message, if it is wanted and has a content."""
+    count = tf.cast(is_wanted & (tf.strings.strip(content) != ""), tf.int32)
+    start = tf.cast(_has_system(turns), tf.int32)
+    return tf.concat([turns[:start], tf.stack([role, content])[None][:count], turns[start:]], 0)
+
+
+def _refusals(held: Mapping[str, Any], keys: Collection[str], owner: str) -> list[Any]:
+    """Checks that these keys, which no template shows, hold no text."""
+    return [
+        graphs.require(
+            tf.reduce_all(tf.strings.regex_full_match(texts, r"\s*(\[\]|null)?\s*")),
+            f"{owner} has {key}, which no template shows. Write that into a message's content.",
+        )
+        for key in keys
+        for texts in tf.nest.flatten(held.get(key, ()), expand_composites=True)
+        if texts.dtype == tf.string
+    ]
+
+
+def pool_column(name: str, feature: ValueSettings | None, values: Field, mode: str) -> Field:
     """A pool's values as the block store would give them."""
     values = values.merge_dims(1, 2) if isinstance(values, tf.RaggedTensor) else values
-    return values if feature is None else converted(name, feature, values)
+    return values if feature is None else converted(name, feature, values, mode == "infer")
 
 
-def converted(name: str, feature: ValueSettings, values: Field) -> Field:
+def converted(name: str, feature: ValueSettings, values: Field, is_inference: bool) -> Field:
     """Checks a column, and turns names and numbers in strings into the feature's own type."""
     if feature.type == "text":
         return values
     if isinstance(values, tf.RaggedTensor):
-        return values.with_flat_values(converted(name, feature, values.flat_values))
+        return values.with_flat_values(converted(name, feature, values.flat_values, is_inference))
     if feature.type == "number":
         numbers = tf.strings.to_number(values) if values.dtype == tf.string else values
         return in_bounds(name, feature, numbers)
+    if feature.type == "ids" or not (feature.ignore or is_inference):
+        return _ids(name, feature, values)
+    texts = values if values.dtype == tf.string else tf.strings.as_string(values)
+    is_missing = tf.reduce_any(texts[:, None] == tf.constant(feature.ignore, tf.string), 1)
+    if is_inference:
+        is_listed = tf.reduce_any(texts[:, None] == tf.constant(feature.names or (), tf.string), 1)
+        is_missing |= tf.strings.regex_full_match(texts, r"(-\d+)?") & ~is_listed
+    ids = _ids(name, feature, tf.boolean_mask(values, ~is_missing))
+    missing = tf.fill(tf.shape(values), NO_LABEL)
+    return tf.tensor_scatter_nd_update(missing, tf.where(~is_missing), ids)
+
+
+def _ids(name: str, feature: ValueSettings, values: tf.Tensor) -> tf.Tensor:
     if values.dtype != tf.string:
         return in_bounds(name, feature, values)
     if not feature.names:
         return in_bounds(name, feature, tf.strings.to_number(values, tf.int64))
     message = f"features.{name}.names lacks {{}}, which the dataset holds. Add it."
-    return graphs.places_among(values, feature.names, message)
+    spellings = {
+        unicodedata.normalize(form, each): id_
+        for form in ("NFC", "NFD")
+        for id_, each in enumerate(feature.names)
+    } | {each: id_ for id_, each in enumerate(feature.names)}
+    return tf.gather([*spellings.values()], graphs.places_among(values, [*spellings], message))
 
 
 def in_bounds(name: str, feature: ValueSettings, values: Field) -> Field:

@@ -1,5 +1,6 @@
 """Finds the features in a format's records, under plain or nested keys."""
 
+import functools
 import itertools
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,10 +20,11 @@ _ABSENT = object()
 def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
     keys = {name: source.key_of(name) for name in source.features}
     held = _held_features(source, records_of, keys)
+    parts = source.chat_parts
     chunks = (
         chunk
         for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, held, _rows(records_of(path), keys, held))
+        for chunk in chunked(shard, [*held, *parts], _rows(records_of(path), keys, held, parts))
     )
     return Reading(source.columns(held), chunks)
 
@@ -45,18 +47,29 @@ def _held_features(source: Source, records_of: RecordsOf, keys: Mapping[str, str
         for name, key in keys.items()
         if any(_look_up(record, key) is not _ABSENT for _, record in sample)
     ]
-    for name in source.required or ([] if held else list(keys)):
-        if name not in held:
-            place, record = sample[0]
-            raise source.error_for(name)(f"{place}: {_missing(record, name, keys[name])}")
+    lacking = [name for name in source.required or ([] if held else keys) if name not in held]
+    lacking += [
+        name
+        for name in source.corpus.columns or ()
+        if all(_look_up(record, source.key_of(name)) is _ABSENT for _, record in sample)
+    ]
+    for name in lacking:
+        place, record = sample[0]
+        raise source.error_for(name)(f"{place}: {_missing(record, name, source.key_of(name))}")
     return held
 
 
 def _rows(
-    records: Iterable[tuple[int, Any]], keys: Mapping[str, str], held: Sequence[str]
+    records: Iterable[tuple[int, Any]],
+    keys: Mapping[str, str],
+    held: Sequence[str],
+    chat_parts: Mapping[str, str],
 ) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
     for line, record in records:
-        yield line, record if isinstance(record, Malformed) else _row(record, keys, held)
+        row = record if isinstance(record, Malformed) else _row(record, keys, held)
+        if chat_parts and not isinstance(row, Malformed):
+            row += map(nested_values(record, [*chat_parts.values()]).get, chat_parts.values())
+        yield line, row
 
 
 def _row(record: Any, keys: Mapping[str, str], held: Sequence[str]) -> list[Any] | Malformed:
@@ -84,9 +97,22 @@ def _look_up(value: Any, key: str) -> Any:
     first, dot, rest = key.partition(".")
     if isinstance(value, list) and first.isdecimal() and int(first) < len(value):
         return _look_up(value[int(first)], rest) if dot else value[int(first)]
-    if isinstance(value, dict) and first in value:
+    if not isinstance(value, dict):
+        return _ABSENT
+    if first in value:
         return _look_up(value[first], rest)
-    return _ABSENT
+    # As in a table's header, case does not matter.
+    spellings = _by_lower_case(tuple(value))
+    if key.lower() in spellings:
+        return value[spellings[key.lower()]]
+    return (
+        _look_up(value[spellings[first.lower()]], rest) if first.lower() in spellings else _ABSENT
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _by_lower_case(keys: tuple[str, ...]) -> dict[str, str]:
+    return {key.lower(): key for key in reversed(keys)}
 
 
 def _missing(record: Any, name: str, key: str) -> Malformed:

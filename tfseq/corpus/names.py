@@ -4,6 +4,7 @@ import pathlib
 from collections.abc import Iterable
 
 from tfseq.corpus.cache_folders import Manifest
+from tfseq.corpus.labels import distinct
 from tfseq.corpus.readers import read_records
 from tfseq.corpus.source import Source
 from tfseq.corpus.store import entry_for, unchanged
@@ -34,7 +35,7 @@ def in_order(names: Iterable[str], are_tags: bool) -> tuple[str, ...]:
         is_whole = name.removeprefix("-").isdecimal()
         return not (are_tags and name == "O"), float(name if is_whole else "inf"), name
 
-    return tuple(sorted(set(names), key=rank))
+    return tuple(sorted(distinct(names), key=rank))
 
 
 def _read_names(source: Source) -> dict[str, list[str]]:
@@ -44,7 +45,8 @@ def _read_names(source: Source) -> dict[str, list[str]]:
             for name, known in found.items():
                 for row, value in enumerate(chunk.values.get(name, ())):
                     if row not in chunk.faults:
-                        known.update(value if isinstance(value, list) else [value])
+                        held = value if isinstance(value, list) else [value]
+                        known.update(each for each in held if isinstance(each, str))
                 if len(known) > MOST_NAMES:
                     raise DataError(
                         f"{source.shards[chunk.shard][name]}: {name} has over {MOST_NAMES:,} "

@@ -3,19 +3,20 @@
 import collections
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from tfseq.corpus import values
 from tfseq.corpus.formats.json_array import JSON_ARRAY, is_nested
 from tfseq.corpus.formats.squad import SQUAD
 from tfseq.corpus.keyed import read_keyed
+from tfseq.corpus.labels import NO_LABEL
 from tfseq.corpus.notices import Notices, log_notices
 from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading, closed_after
 from tfseq.corpus.settings import Corpus
-from tfseq.corpus.source import Source
-from tfseq.corpus.template_columns import TemplateColumn
+from tfseq.corpus.source import PART_PREFIX, Source
+from tfseq.corpus.template_columns import TemplateColumn, is_chat
 from tfseq.errors import DataError
 from tfseq.support.packed_texts import PackedTexts
 
@@ -49,7 +50,8 @@ def read_raw(source: Source) -> Reading:
         return kind.table(source, corpus.options)
     options = corpus.options.model_dump(exclude_none=True)
     if kind.is_binary:
-        options["wanted"] = dict.fromkeys(QUESTION_KEYS if source.is_qa else (), 0) | {
+        others = QUESTION_KEYS if source.is_qa else source.chat_parts.values()
+        options["wanted"] = dict.fromkeys(others, 0) | {
             source.key_of(name): feature.depth for name, feature in source.features.items()
         }
 
@@ -75,21 +77,22 @@ def _checked(
     converters: dict[str, Callable[[Any], Any]] = {}
     for name, kind, rank in columns:
         if feature := source.features.get(name):
-            converters[name] = values.converter(name, feature)
-            if isinstance(feature, TemplateColumn) and feature.roles:
-                converters[name] = feature.chat
+            converters[name] = values.converter(name, feature, source.is_inference)
         elif kind == "text":
             converters[name] = functools.partial(values.text, rank=rank)
     before: collections.Counter[int] = collections.Counter()
     with closed_after(chunks):
         for chunk in chunks:
+            parts = {key: chunk.values.pop(key) for key in source.chat_parts if key in chunk.values}
             for name, convert in converters.items():
+                if is_chat(source.features.get(name)):
+                    _convert_chats(source, chunk, name, parts)
                 # Line files' texts are checked already, and too many to visit one by one.
-                if not (source.corpus.files and convert is values.text):
+                elif not (source.corpus.files and convert is values.text):
                     _convert(chunk, name, convert)
             for name, tags in source.features.items():
                 if tags.of and {name, tags.of} <= converters.keys():
-                    _count_tags(chunk, name, tags.of)
+                    _count_tags(chunk, name, tags.of, source.is_inference)
             if chunk.faults and source.corpus.on_error == "stop":
                 # A doubt about the file may be what explains the fault.
                 log_notices(notices)
@@ -133,9 +136,30 @@ def _convert(chunk: Chunk, name: str, convert: Callable[[Any], Any]) -> None:
                 chunk.faults[row] = Malformed(str(error), name)
 
 
-def _count_tags(chunk: Chunk, name: str, of: str) -> None:
+def _convert_chats(source: Source, chunk: Chunk, name: str, parts: Mapping[str, list]) -> None:
+    column = cast(TemplateColumn, source.features[name])
+    own = {
+        key.removeprefix(PART_PREFIX): each
+        for key, each in parts.items()
+        if source.chat_parts[key].lower() != source.key_of(name).lower()
+    }
+
+    def convert(row: int) -> list[list[bytes]]:
+        of_record = {key: each[row] for key, each in own.items()}
+        return column.chat(chats[row], None if source.has_bare_chats else of_record)
+
+    chats = list(chunk.values[name])
+    chunk.values[name] = range(len(chats))
+    _convert(chunk, name, convert)
+
+
+def _count_tags(chunk: Chunk, name: str, of: str, may_be_missing: bool) -> None:
     for row, (tags, words) in enumerate(zip(chunk.values[name], chunk.values[of], strict=True)):
-        if row not in chunk.faults and len(tags) != len(words):
+        if row in chunk.faults:
+            continue
+        if may_be_missing and not tags:
+            chunk.values[name][row] = [NO_LABEL] * len(words)
+        elif len(tags) != len(words):
             cause = f"found {len(tags)} tags for {len(words)} words in {of}. Give each word one."
             chunk.faults[row] = Malformed(cause, name)
 

@@ -10,13 +10,16 @@ import pydantic
 from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
 from tfseq.corpus.pairing import paired_files
 from tfseq.corpus.records import Column, Malformed, ValueKind
-from tfseq.corpus.template_columns import TemplateColumn
+from tfseq.corpus.template_columns import TemplateColumn, chat_parts_of
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, TemplateError
 from tfseq.support import files
 from tfseq.support.json_text import read_text
 from tfseq.support.lines import scan_lines
 from tfseq.support.settings import Count, Natural, Path, Paths, Section
+
+# No feature's name has it, so a part of a chat may be a feature too.
+PART_PREFIX = "chat:"
 
 _KIND_OF_TYPE: dict[str, ValueKind] = {
     "text": "text",
@@ -61,7 +64,7 @@ class CommonKeys(Section):
     columns: dict[str, Natural | str] | None = pydantic.Field(None, min_length=1)
     """Where each feature is found: a column's name, its number from 0, or a JSON key such as
     `translation.de`. By default columns are matched to features by name or, without a header, by
-    order.
+    order. For a chat, it may also say where its `system` and its `prompt` are.
     """
     encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     """The encoding of the text files: any that Python knows, such as `utf-16` or `cp1252`."""
@@ -82,11 +85,10 @@ class CommonKeys(Section):
     def names_columns(self) -> bool:
         return any(isinstance(column, str) for column in (self.columns or {}).values())
 
-    @property
-    def named_features(self) -> list[str] | None:
-        """The features that this corpus says it holds, or None when it leaves that open."""
-        named = self.files or self.columns
-        return list(named) if named else None
+    def named_features(self, features: Mapping[str, ValueSettings]) -> list[str]:
+        """The features that this corpus says it holds. With none, it leaves that open."""
+        parts = {*chat_parts_of(features)} - features.keys()
+        return list(self.files or (name for name in self.columns or () if name not in parts))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,11 +144,26 @@ class Source:
     all_features: Mapping[str, ValueSettings]
     is_training: bool
     is_qa: bool = False
+    # Whether labels may be missing.
+    is_inference: bool = False
+    # Whether a chat is only its messages' roles and contents, as position format 2 hashed it.
+    has_bare_chats: bool = False
+
+    @functools.cached_property
+    def chat_parts(self) -> dict[str, str]:
+        """Where a record has each part of its chat, by that part's name in a `Chunk`."""
+        names = chat_parts_of(self.all_features)
+        return {PART_PREFIX + name: self.key_of(name) for name in names}
+
+    @property
+    def named(self) -> list[str]:
+        """The features that the corpus says it holds. With none, it leaves that open."""
+        return self.corpus.named_features(self.all_features)
 
     @functools.cached_property
     def features(self) -> dict[str, ValueSettings]:
         """Those that the corpus may hold."""
-        named = self.corpus.named_features or self.all_features
+        named = self.named or self.all_features
         return {name: each for name, each in self.all_features.items() if name in named}
 
     @functools.cached_property
@@ -174,7 +191,7 @@ class Source:
     @property
     def required(self) -> list[str]:
         """The features whose absence is an error."""
-        if self.corpus.named_features:
+        if self.named:
             return list(self.features)
         return [name for name in self.features if self.is_training and name != "weight"]
 

@@ -32,6 +32,7 @@ from tfseq.corpus.readers import read_records
 from tfseq.corpus.records import Chunk, Column, closed_after
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Source
+from tfseq.corpus.template_columns import is_chat
 from tfseq.errors import DataError
 from tfseq.support import files
 from tfseq.support.packed_texts import edges_of
@@ -175,8 +176,16 @@ def entry_for(source: Source, cache_dir: str | None, kind: str) -> Entry:
 def _reading_options(source: Source) -> list[Any]:
     """All that decides what is stored. Tokenizers, transforms and lengths do not."""
     features = [
-        [name, each.type, each.names, each.rank, each.type == "ids" and each.embedding_rows]
-        + ([each.of] if each.of else [*getattr(each, "roles", ())])
+        [
+            name,
+            each.type,
+            each.names,
+            each.rank,
+            each.type == "ids" and each.embedding_rows,
+            each.of,
+        ]
+        + ([each.ignore, source.is_inference] if each.type in ("label", "tags") else [])
+        + ([each.model_dump(), source.has_bare_chats] if is_chat(each) else [])
         for name, each in source.features.items()
     ]
     corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))

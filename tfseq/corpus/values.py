@@ -5,13 +5,13 @@ import itertools
 import json
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
-from tfseq.errors import suggest
+from tfseq.corpus.labels import Labels, name_of
 from tfseq.support.settings import Count, Section
 
 _INT32_END = 2**31
@@ -21,6 +21,12 @@ _MAX_RANK = 16
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SPACED_IDS = re.compile(r"[-\d\s]*", re.ASCII)
 _Name = Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
+_Ignored = Annotated[
+    tuple[str, ...],
+    pydantic.BeforeValidator(
+        lambda given: [*map(name_of, given if isinstance(given, list | tuple) else [given])]
+    ),
+]
 
 # In place of `names`, until loading a config has found them in the training data.
 AUTO = "auto"
@@ -37,6 +43,11 @@ class ValueSettings(Section):
     names: tuple[_Name, ...] | Literal["auto"] | None = None
     """For a label or tags: the names of the classes, in the order of their ids, or `auto` to find
     them in `data.train`. Without this key, the data must hold the ids themselves.
+    """
+    ignore: _Ignored = ()
+    """For a label or tags: the values that mean no label, as in `[-1]` or `[null]`. Training drops
+    an example without a label, and evaluation gives it the weight 0. Such a tag is left out of the
+    loss.
     """
     rank: Count | None = None
     """For ids: how deeply one example's lists are nested (1 for a plain list), by default as in the
@@ -63,22 +74,20 @@ class ValueSettings(Section):
         return 0, (len(self.names or ()) or self.embedding_rows or _INT32_END) - 1
 
 
-def converter(name: str, feature: ValueSettings) -> Callable[[Any], Any]:
+def converter(
+    name: str, feature: ValueSettings, is_inference: bool = False
+) -> Callable[[Any], Any]:
     if feature.type == "ids":
         return _Ids(feature, feature.bounds(name)[1])
     if feature.type == "number":
         return functools.partial(_number, *feature.bounds(name))
     if feature.type == "text":
         return functools.partial(_each, text) if feature.rank else text
-    label: Callable[[Any], Any]
-    if feature.names == AUTO:
-        label = _any_name
-    elif feature.names:
-        ids = {label: id_ for id_, label in enumerate(feature.names)}
-        label = functools.partial(_named_label, ids)
-    else:
-        label = functools.partial(_numbered_label, *feature.bounds(name))
-    return functools.partial(_each, label) if feature.type == "tags" else label
+    names = () if feature.names == AUTO else feature.names
+    label = Labels(names, feature.ignore, feature.bounds(name)[1], may_be_missing=is_inference)
+    if feature.type == "label":
+        return label
+    return lambda tags: [] if is_inference and tags is None else _each(label, tags)
 
 
 def text(value: Any, rank: int = 0) -> Any:
@@ -144,40 +153,6 @@ def _number(lowest: float, highest: float, value: Any) -> float:
     if number < lowest:
         raise ValueError(f"found {_shown(value)}, but a loss weight must be 0 or more.")
     return float(number)
-
-
-def _numbered_label(lowest: float, highest: float, value: Any) -> int:
-    number = _as_number(value)
-    if number is None or not lowest <= number <= highest or number % 1:
-        raise ValueError(
-            f"found {_shown(value)}, but a label is a whole number from 0. If the classes have "
-            "names, list them in the feature's `names`, or set `names: auto`."
-        )
-    return int(number)
-
-
-def _name_of(value: Any) -> str:
-    label = _plain(value)
-    return label if isinstance(label, str) else _shown(label)
-
-
-def _any_name(value: Any) -> str:
-    name = _name_of(value)
-    # NaN is how a table of numbers spells an empty cell.
-    if not (name and isinstance(value, str | bytes | int | float)) or value != value:
-        raise ValueError(f"found {_shown(value)}, but a class needs a name. Give it one.")
-    return text(name).decode()
-
-
-def _named_label(ids: Mapping[str, int], value: Any) -> int:
-    label = _name_of(value)
-    if label in ids:
-        return ids[label]
-    if label.isdecimal():
-        remedy = "Add it or, if the file holds the ids themselves, remove `names`."
-    else:
-        remedy = suggest(label[:100], ids)
-    raise ValueError(f"found {_shown(value)}, which is not in `names`. {remedy}")
 
 
 class _Ids:

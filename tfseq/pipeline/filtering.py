@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from tfseq.corpus import Store, open_store
 from tfseq.corpus.cache import derived_entry
 from tfseq.corpus.cache_folders import Manifest
 from tfseq.corpus.shelf import Shelf
+from tfseq.pipeline.stages import corpus_of
 from tfseq.pipeline.stream import map_pools
 from tfseq.support.cores import usable_cores
 from tfseq.support.progress import progress
@@ -45,6 +45,7 @@ class _Search:
             step.plugin.cache_key,
             [store.fingerprint for store in self._held_out],
             [cache_key(each) for each in tokenizers],
+            config.split("train").all_constants,
         ]
         purpose = [step.plugin.settings(), self.spans]
         self.entry = derived_entry([store.entry for store in stores], "filter", purpose, state)
@@ -84,11 +85,14 @@ class Sieve:
                 if (search, span) not in self._found:
                     self._find({search, *(each for each in others if span in each.spans)}, span)
                 dropped[slice(*span)] = self._found.pop((search, span))
-            pathlib.Path(path).write_bytes(np.packbits(dropped, bitorder="little").tobytes())
+            # A record has a checksum.
+            with tf.io.TFRecordWriter(path) as file:
+                file.write(np.packbits(dropped, bitorder="little").tobytes())
             return {}
 
+        search.entry.discard_if_damaged()
         search.entry.load_or_build(build)
-        return search.entry.blocks.read_bytes()
+        return tf.data.TFRecordDataset(str(search.entry.blocks)).get_single_element().numpy()
 
     def _find(self, searches: set[_Search], span: Span) -> None:
         start, end = span
@@ -101,7 +105,12 @@ class Sieve:
             each: each.filter.measurer(each.held_out, each.step.plugin.fault) for each in searches
         }
 
+        constants = self._config.split("train").all_constants
+
         def measure(examples: Examples) -> tuple:
+            corpus = corpus_of(examples["index"] + start, [each.examples for each in self._stores])
+            for name in constants[0]:
+                examples[name] = tf.gather([each[name] for each in constants], corpus)
             found = (own(each.step.columns(examples)) for each, own in measures.items())
             return examples["malformed"], *found
 

@@ -18,7 +18,9 @@ from tfseq.errors import ConfigError
 from tfseq.pipeline import pooling, position, preflight, statistics, stream
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.prepared import PreparedIds
-from tfseq.rows.base import Outcomes, Rows
+from tfseq.pipeline.resuming import Checks
+from tfseq.pipeline.stages import Made
+from tfseq.rows.base import Outcomes
 from tfseq.support.ragged import Examples
 
 
@@ -88,8 +90,8 @@ class InputFn:
                 split.summary.rows,
                 self.pools.most_copies,
             )
-        self._check = position.check_of(self.fingerprints)
-        position.require_own(self._start, self._check, self.pools.numbers)
+            self._checks = Checks(split, self.pools, self.batcher)
+            self._start = self._checks.resolve(self._start)
 
     def __call__(self, input_context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
         if input_context is None and tf.executing_eagerly():
@@ -136,15 +138,16 @@ class InputFn:
 
     def schedule(
         self,
-        rows: Rows,
+        made: Made,
         epoch: tf.Tensor,
         pool: tf.Tensor,
         worker: Worker,
         done: int | tf.Tensor = 0,
     ) -> Schedule:
         """Plans a pool's rows, and divides the updates after the first `done` over the devices."""
-        rows, updates = self.batcher.plan(rows, epoch, pool)
-        positions = position.positions(epoch, pool, updates.nrows(), self._format, self._check)
+        rows, updates = self.batcher.plan(made.rows, epoch, pool)
+        check = self._checks.of_pool(made.outcomes, rows, updates)
+        positions = position.positions(epoch, pool, updates.nrows(), self._format, check)
         return self.batcher.schedule(rows, updates[done:], positions[done:], worker)
 
     @functools.cached_property
@@ -164,7 +167,7 @@ class InputFn:
             if not self.split.sample_is_whole and worker.first_replica == 0:
                 statistics.log_pool(made.outcomes, self.mode, pool, wanted=epoch == 0)
             done = tf.where((epoch == start.epoch) & (pool == start.pool), start.update, 0)
-            return self.schedule(made.rows, epoch, pool, worker, done)
+            return self.schedule(made, epoch, pool, worker, done)
 
         pools = self.pools.dataset(self._epochs, start.epoch, start.pool)
         count = stream.pools_at_once(self.pools.usual_bytes, self.config, supply.reads_text)

@@ -55,6 +55,7 @@ class OpenSplit:
         self.is_reordered = mode == "train" and self.batching.order != "shuffled"
         spec, sieve = self.shelf.spec, Sieve(config, self.stores)
         self.stages = Stages(config, mode, self.settings, self.encoders, spec, self.sizes, sieve)
+        self.filter_digests = sieve.digests
         if sieve.digests:
             self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], sieve.digests])
         for store in self.stores:
@@ -84,6 +85,13 @@ class OpenSplit:
         corpora = self.settings.corpora
         return self.settings.corpus_names if len(corpora) > 1 or corpora[0].name else []
 
+    @functools.cached_property
+    def has_own_code(self) -> bool:
+        """Whether a user's tokenizer or transform has a part in its rows."""
+        return any(each.cache_key() for each in self.config.tokenizers.values()) or any(
+            not each.is_built_in for each in self.settings.all_transforms
+        )
+
     @property
     def tokenizing_key(self) -> list[str]:
         """The code that makes ids."""
@@ -105,10 +113,7 @@ class OpenSplit:
             return SampleSummary.of(self.sample, self._made, self.sizes)
 
         # The order of updates rests on it, and a user's code can change in ways that no key shows.
-        has_own_code = any(each.cache_key() for each in self.config.tokenizers.values()) or any(
-            not each.is_built_in for each in self.settings.all_transforms
-        )
-        if has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
+        if self.has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
             return work_out()
         key = f"sample {self.is_mix} {self.cache_key}"
         return SampleSummary(*self.stores[0].entry.remembered(key, work_out))

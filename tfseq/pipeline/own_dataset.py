@@ -55,11 +55,13 @@ def batches(
 
     @graphs.as_written
     def picked(example: Mapping[str, Any]) -> Examples:
-        plain = {name: batchable(features[name], example[name]) for name in features}
+        plain = {name: batchable(name, features[name], example) for name in features}
         return plain | kind.dataset_columns(settings, example, mode)
 
     def columns(pool: tf.Tensor, batch: Examples) -> Examples:
-        examples = {name: pool_column(name, features.get(name), batch[name]) for name in batch}
+        examples = {
+            name: pool_column(name, features.get(name), batch[name], mode) for name in batch
+        }
         size = tf.shape(examples[next(iter(features))])[0]
         index = pool * pool_size + tf.range(tf.cast(size, tf.int64))
         passes = tf.zeros_like(index) + tf.cast(epoch, tf.int64)

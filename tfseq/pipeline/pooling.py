@@ -1,5 +1,7 @@
 """Fits the size of a pool to a split, and chooses the pools of its epochs."""
 
+import math
+
 import numpy as np
 
 from tfseq.corpus.mixing import MixedPools
@@ -34,7 +36,11 @@ def epoch_pools(split: OpenSplit, in_order: Pools, wanted_format: int | None) ->
         wanted_format or split.is_mix or pools(usual, byte_limit).most_parts > 1
     ):
         return pools(usual, None), 1
-    if byte_limit and training and size < min(_per_update(split), shelf.examples):
+    if (
+        byte_limit
+        and training
+        and size < min(_per_update(split, _mean_tokens(split)), shelf.examples)
+    ):
         logger.warning(
             f"The examples are so long that a pool of {byte_limit >> 20} MiB holds about {size:,}, "
             "so updates are smaller than the batching allows. If there is memory for more, set "
@@ -43,15 +49,12 @@ def epoch_pools(split: OpenSplit, in_order: Pools, wanted_format: int | None) ->
     return pools(size, byte_limit), 2
 
 
-def _usual_size(split: OpenSplit, quotas: list[int]) -> int:
+def _usual_size(split: OpenSplit, quotas: list[int], tokens: float | None = None) -> int:
     """About 65,000 examples: more for large updates, fewer for long documents."""
     if split.batching.pool_size:
         return split.batching.pool_size
-    tokens, text_bytes, per_update = (
-        _mean_tokens(split),
-        mean_bytes(split.shelf, quotas),
-        _per_update(split),
-    )
+    tokens = tokens or _mean_tokens(split)
+    text_bytes, per_update = mean_bytes(split.shelf, quotas), _per_update(split, tokens)
     usual = min(order.POOL_EXAMPLES, order.POOL_TOKENS / tokens, order.POOL_BYTES / text_bytes)
     grown = min(order.POOL_UPDATES * per_update, order.POOL_GROWTH * usual)
     return int(max(usual, grown, order.FEWEST_POOL_UPDATES * per_update, 1))
@@ -71,12 +74,35 @@ def _bounded(split: OpenSplit, quotas: list[int]) -> tuple[int, int | None]:
 
 
 def _mean_tokens(split: OpenSplit) -> float:
-    return max(sum(split.summary.sizes) / max(split.sample_counts["kept"], 1), 1)
+    tokens = sum(split.summary.sizes)
+    for name, encoder in split.encoders.items():
+        if encoder.closes and split.config.features[name].overflow == "split":
+            tokens = _with_eos_on_each_piece(split, name)
+    return max(tokens / max(split.sample_counts["kept"], 1), 1)
 
 
-def _per_update(split: OpenSplit) -> float:
-    """The mean examples in an update."""
-    batching = split.batching
-    return min(
-        batching.max_sentences or np.inf, (batching.max_tokens or np.inf) / _mean_tokens(split)
+def _with_eos_on_each_piece(split: OpenSplit, name: str) -> int:
+    """The sample's tokens, counted so that `eos_after_cut` does not move the pools."""
+    encoder, feature, summary = split.encoders[name], split.config.features[name], split.summary
+    _, example = np.unique(summary.indices, return_inverse=True)
+    bare = np.bincount(example, np.array(summary.lengths[name]) - feature.bos).astype(int) - 1
+    pieces = np.maximum(-(-bare // (encoder.room or 1)), 1)
+    return int(
+        pieces.sum() * feature.pad_to if feature.pad_to else sum(bare + pieces * encoder.marks)
     )
+
+
+def has_fixed_pools(split: OpenSplit) -> bool:
+    """Whether rows that were half or twice as long would give the same pools."""
+    tokens = _mean_tokens(split)
+    counts = {
+        math.ceil(split.shelf.examples / _usual_size(split, split.sizes, each))
+        for each in (tokens / 2, tokens, tokens * 2)
+    }
+    return len(counts) == 1
+
+
+def _per_update(split: OpenSplit, tokens: float) -> float:
+    """The examples in an update, if each has so many tokens."""
+    batching = split.batching
+    return min(batching.max_sentences or np.inf, (batching.max_tokens or np.inf) / tokens)

@@ -52,11 +52,11 @@ def check_of(fingerprints: Mapping[str, str]) -> int:
 
 
 def positions(
-    epoch: tf.Tensor, pool: tf.Tensor, updates: tf.Tensor, version: int, check: int
+    epoch: tf.Tensor, pool: tf.Tensor, updates: tf.Tensor, version: int, check: tf.Tensor | int
 ) -> tf.Tensor:
     """The position after each of a pool's updates."""
     following = tf.range(tf.cast(updates, tf.int64)) + 1
-    columns = [epoch, pool, following, *tf.unstack(tf.constant([version, check], tf.int64))]
+    columns = [epoch, pool, following, *(tf.cast(each, tf.int64) for each in (version, check))]
     return tf.stack([tf.broadcast_to(each, tf.shape(following)) for each in columns], axis=1)
 
 
@@ -76,11 +76,3 @@ def parse_start(position: Sequence[int] | tf.Tensor | None) -> Start:
             f"{NEWEST_FORMAT}. Upgrade tfseq."
         )
     return start
-
-
-def require_own(start: Start, check: int, pools: int) -> None:
-    if start.check not in (None, check) or start.pool >= pools:
-        raise CheckpointError(
-            f"start {list(start)} is a position of another corpus, vocabulary, seed or "
-            "batching. Restore those, or pass start=None to begin the data anew."
-        )

@@ -10,7 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.config import MODES, ConfigLike, Mode, parse_config
+from tfseq.config.names import with_names_from_data
 from tfseq.corpus.id_store import Flat, IdColumn, IdStore, flattened
+from tfseq.corpus.store import entry_for
 from tfseq.errors import ConfigError, DataError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.prepared import PreparedIds
@@ -50,6 +52,9 @@ def prepare(
     chosen: Sequence[Any] = [modes] if isinstance(modes, str) else modes or ()
     # A config with no data at all gets the error for its missing `train`.
     chosen = chosen or [mode for mode in MODES if config.has_data(mode)] or ["train"]
+    config = with_names_from_data(config)
+    for source in (source for mode in chosen for source in config.sources(mode)):
+        entry_for(source, config.cache_dir, "text").discard_if_damaged()
     with tf.init_scope(), tf.device("CPU"):
         return {
             mode: _prepare_split(InputFn(config, mode, None, None), part, parts) for mode in chosen
@@ -92,6 +97,8 @@ def _write(ids: PreparedIds, store: IdStore, share: range, input_fn: InputFn) ->
     traced = flat_columns.get_concrete_function(tf.TensorSpec([None], tf.int64))
     sources = (each for store in input_fn.split.stores for each in store.entry.stamps)
     store.describe(columns, {"files": list(dict.fromkeys(sources))})
+    for number in share:
+        store.parts[number].discard_if_damaged()
     waiting = [number for number in share if not store.parts[number].load()]
     sizes, stop = input_fn.pools.shelf.block_sizes, threading.Event()
 

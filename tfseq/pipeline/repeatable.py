@@ -88,18 +88,22 @@ class Repeatable:
         for name, settings in split.config.tokenizers.items():
             if is_of_unknown_code(settings.cache_key()):
                 return f"the tokenizer of {name} {_UNKNOWN}"
-        for plugin in split.settings.all_transforms if split.is_reordered else ():
-            if is_of_unknown_code(plugin.cache_key):
-                return f"batching.order sorts after the transform {plugin.name}, which {_UNKNOWN}"
+        for step in split.stages.steps if split.is_reordered else ():
+            if is_of_unknown_code(step.cache_key[0]):
+                cause = _OUTSIDE if step.reads_outside else _UNKNOWN
+                return f"batching.order sorts after the transform {step.plugin.name}, which {cause}"
         return None
 
 
 _UNKNOWN = "is not a function or class at the top of a file, so an edit would go unnoticed"
+_OUTSIDE = "calls Python or reads a file, so a change in what it reads would go unnoticed"
 
 
 def _cause_in(step: Step) -> str | None:
     if step.is_random:
         return f"the transform {step.plugin.name} is random"
+    if step.reads_outside:
+        return f"the transform {step.plugin.name} {_OUTSIDE}"
     if is_of_unknown_code(step.plugin.cache_key):
         return f"the transform {step.plugin.name} {_UNKNOWN}"
     return None

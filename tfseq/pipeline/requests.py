@@ -19,7 +19,7 @@ from tfseq.support.ragged import Examples, Field
 def default_features(config: Config) -> list[str]:
     """Those whose columns `data.infer` names or, if it names none, all texts and ids."""
     corpora = config.split("infer").corpora if config.has_data("infer") else ()
-    if named := corpora and corpora[0].named_features:
+    if named := corpora and corpora[0].named_features(config.row_settings.columns):
         held = {*named, *config.row_settings.constant_names}
         return [n for n in config.features if {*config.row_settings.needs_of(n, "infer")} <= held]
     return [name for name, each in config.features.items() if each.is_sequence]
@@ -91,7 +91,7 @@ def _read(name: str, column: ValueSettings, tensor: tf.Tensor) -> Field:
         values = turns.with_values(tf.RaggedTensor.from_tensor(turns.values))
     else:
         values = _unpadded(tensor)
-    return converted(name, column, values)
+    return converted(name, column, values, is_inference=True)
 
 
 def _unpadded(ids: tf.Tensor) -> Field:

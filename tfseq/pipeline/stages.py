@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfseq.config import Config, Mode, Split
+from tfseq.corpus.labels import NO_LABEL
 from tfseq.corpus.values import ValueSettings
 from tfseq.pipeline.sampling import SampledFeature, sampled_features
 from tfseq.rows import keys
@@ -77,6 +78,11 @@ class Stages:
             for column, each in job.settings.columns_of(name).items()
             if column in spec and not each.depth
         }
+        self._ignoring = [
+            name
+            for name, each in config.features.items()
+            if each.type == "label" and each.ignore and mode != "infer"
+        ]
         self._may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
 
         self.spec = spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
@@ -151,6 +157,8 @@ class Stages:
 
     def _rows(self, tokenized: Sifted, steady: bool) -> Made:
         ids, dropped, is_gone = self._on_ids(tokenized, steady)
+        if labels := [name for name in self._ignoring if name in ids]:
+            ids, dropped, is_gone = self._without_unlabelled(Sifted(ids, dropped, is_gone), labels)
         added = {key: feature for key, feature in self._added.items() if key in ids}
         rows, outcomes = self.maker(ids, ids["malformed"] if is_gone is None else is_gone, added)
         if self._names_corpus:
@@ -159,6 +167,17 @@ class Stages:
         return Made(
             rows, Outcomes(with_reasons(dropped, outcomes.dropped), outcomes.noted), {}, ids
         )
+
+    def _without_unlabelled(self, pool: Sifted, labels: Sequence[str]) -> Sifted:
+        """Training drops the examples that lack a label, and evaluation gives them no weight."""
+        examples = pool.examples
+        lacks = tf.reduce_any([examples[name] == NO_LABEL for name in labels], 0)
+        if self.maker.job.training:
+            is_gone = examples["malformed"] if pool.is_gone is None else pool.is_gone
+            return Sifted(examples, pool.dropped | {"no_label": lacks & ~is_gone}, lacks | is_gone)
+        valid = {name: tf.maximum(examples[name], 0) for name in labels}
+        weight = tf.where(lacks, 0.0, examples.get(keys.WEIGHT, 1.0))
+        return pool._replace(examples=examples | valid | {keys.WEIGHT: weight})
 
     def _with_constants(self, examples: Examples) -> Examples:
         if not self._constants:
@@ -190,6 +209,9 @@ class Stages:
         tokenizers = {name: each.tokenizer for name, each in job.encoders.items() if each.tokenizer}
         weight = {keys.WEIGHT: ValueSettings(type="number")}
         bounds = {name: each.bounds(name) for name, each in {**weight, **features}.items()}
+        for name, each in features.items():
+            if each.ignore or (job.mode == "infer" and each.type in ("label", "tags")):
+                bounds[name] = NO_LABEL, bounds[name][1]
         bounds |= {name: (0, each.vocab_size - 1) for name, each in tokenizers.items()}
         columns: Mapping[str, ValueSettings] = features
         if stage == "text":
@@ -209,6 +231,7 @@ class Stages:
             },
             features={name: each.type for name, each in columns.items()},
             anchored_texts=self.maker.anchored_texts if stage == "text" else (),
+            constants=sorted(job.settings.constant_names),
         )
 
     def _tokenized(self, spec: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,10 +24,8 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
     """
     parsed = parse_config(config)
 
-    workshop, files = (
-        Workshop(functools.partial(_texts, parsed), BuildOptions(**options)),
-        _files(parsed),
-    )
+    texts, tags = (functools.partial(each, parsed) for each in (_texts, _tags))
+    workshop, files = Workshop(texts, BuildOptions(**options), tags), _files(parsed)
     wanted = files if overwrite else {path: files[path] for path in missing_files(parsed)}
     _check_kept(files, wanted)
     for path, (recipe, users) in wanted.items():
@@ -49,6 +47,14 @@ def _texts(config: Config, features: Sequence[str]) -> Iterator[list[str]]:
         own = " ".join(template.own_text(constants) for template in templates)
         for texts in read_texts([source], columns):
             yield [*texts, *[own] * len(texts)] if own.strip() else texts
+
+
+def _tags(config: Config, features: Sequence[str]) -> list[str]:
+    """The constants of all splits that are no plain words, which would be learnt as any other."""
+    templates = filter(None, (config.features[name].parsed_template for name in features))
+    constants = config.row_settings.constants
+    found = (tag for each in templates for given in constants for tag in each.tags(given))
+    return [tag for tag in found if not tag.isalnum() and len(tag) > 1]
 
 
 def missing_files(config: Config) -> list[str]:

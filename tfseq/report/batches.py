@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tfseq.batching.devices import Worker
 from tfseq.pipeline.input_fn import InputFn
+from tfseq.pipeline.stages import Made
 from tfseq.rows import keys
-from tfseq.rows.base import Rows
 from tfseq.support.graphs import as_written
 
 
@@ -22,11 +22,11 @@ class BatchSizes(NamedTuple):
     update_tokens: dict[str, np.ndarray]
 
 
-def batch_sizes(input_fn: InputFn, rows: Rows, pool: tf.Tensor, replicas: int) -> BatchSizes:
+def batch_sizes(input_fn: InputFn, made: Made, pool: tf.Tensor, replicas: int) -> BatchSizes:
     """Graph ops that make and measure the batches of a pool of the first epoch."""
     worker, windows = Worker(replicas, 0, replicas), input_fn.config.windows
     token_axes = 3 if windows and windows.layout == "stacked" else 2
-    own = {name: keys.keys_of(name) for name in rows.lengths}
+    own = {name: keys.keys_of(name) for name in made.rows.lengths}
 
     @as_written
     def measure(batch: dict[str, tf.Tensor]) -> BatchSizes:
@@ -37,7 +37,7 @@ def batch_sizes(input_fn: InputFn, rows: Rows, pool: tf.Tensor, replicas: int) -
             {name: tf.cast(batch[each.update_tokens], tf.int64) for name, each in own.items()},
         )
 
-    schedule = input_fn.schedule(rows, tf.zeros_like(pool), pool, worker)
+    schedule = input_fn.schedule(made, tf.zeros_like(pool), pool, worker)
     sizes = input_fn.batcher.batches(schedule).map(measure)
     # A pool may have no batch, but a dataset cannot be batched into nothing.
     zeros = tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), sizes.element_spec)

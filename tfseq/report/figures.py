@@ -46,7 +46,7 @@ def _feature_figures(survey: Survey, name: str) -> Figures:
             "highest_id": max([figures["highest_id"], *marks]),
             "vocab_size": tokenizer.vocab_size,
             "unknown_rate": int(column.unknown.sum()) / max(tokens, 1),
-            "pieces_per_word": tokens / max(words, 1),
+            "pieces_per_word": int(column.tokens_of_words.sum()) / max(words, 1),
             "characters_per_word": int(column.characters.sum()) / max(words, 1),
         }
     if name in survey.token_counts and survey.input_fn.mode != "infer":

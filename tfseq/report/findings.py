@@ -25,6 +25,7 @@ _REMEDIES = {
     "empty": "Remove them, or look for a shifted file.",
     "too_long": "To keep them, raise max_length or set `overflow: truncate`.",
     "malformed": "Correct them.",
+    "no_label": "Their label is one that the feature's `ignore` lists.",
     "cut": "To keep them whole, raise max_length.",
     "word_without_tokens": "The tokenizer removes all of a word, whose tag is then not trained on.",
     "nothing_to_train_on": "Look for empty answers, and for chats without the role of `train_on`.",

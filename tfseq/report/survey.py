@@ -25,7 +25,7 @@ Place = dict[str, Any]
 
 
 class Measures(NamedTuple):
-    """One feature, with an entry for each example. The last three are 0 for ready-made ids."""
+    """One feature, with an entry for each example. Ready-made ids have no words."""
 
     # Before any cut, and without BOS and EOS.
     tokens: np.ndarray
@@ -38,6 +38,8 @@ class Measures(NamedTuple):
     words: np.ndarray
     # Whitespace aside.
     characters: np.ndarray
+    # Those of `tokens` that are not a template's own.
+    tokens_of_words: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +96,7 @@ def survey(input_fn: InputFn, replicas: int | None = None) -> Survey:
             made = split.stages(examples)
             return (
                 _measured(input_fn, examples, made) if by_example else (),
-                batch_sizes(input_fn, made.rows, pool, by_batch) if by_batch else (),
+                batch_sizes(input_fn, made, pool, by_batch) if by_batch else (),
             )
 
         label = purpose if by_example else f"Batching data.{input_fn.mode}"
@@ -134,6 +136,7 @@ def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
             maker.text_of(name, raw),
             maker.text_of(name, made.texts),
             made.ids[name],
+            maker.field_tokens(name, made.ids),
         )
         for name in maker.features
     }
@@ -143,7 +146,9 @@ def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
     return index, made.outcomes, columns, joint, token_counts(config, index, made.rows)
 
 
-def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor) -> Measures:
+def _measures(
+    encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor, in_words: tf.Tensor
+) -> Measures:
     """The hashes are of the raw value, untouched by noise. The rest follows the transforms."""
     flat = ids.merge_dims(1, -1)
     unknown = words = characters = tf.zeros([ids.nrows()], tf.int32)
@@ -162,4 +167,5 @@ def _measures(encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.Ragged
         unknown,
         words,
         characters,
+        in_words,
     )

@@ -116,7 +116,10 @@ class RowSettings:
         """The columns of a corpus that a feature is made from."""
         template = self.features[name].parsed_template
         if template and template.is_chat:
-            return {name: TemplateColumn(rank=2, roles=tuple(template.roles))}
+            is_alone = self.features.keys() - {keys.WEIGHT} == {name}
+            is_all_trained = is_alone and not self.features[name].train_on
+            roles = tuple(template.roles)
+            return {name: TemplateColumn(rank=2, roles=roles, is_all_trained=is_all_trained)}
         if template:
             fields = (each for each in template.names if each not in self.constant_names)
             return dict.fromkeys(fields, TemplateColumn())
@@ -178,6 +181,8 @@ class RowMaker(abc.ABC):
     anchored_texts: tuple[str, ...] = ()
     # The columns that `ids_of` adds with a value for each token, and the feature of each.
     token_columns: Mapping[str, str] = {}
+    # Whether a template may hold the BOS or EOS that its feature asks for.
+    has_marks_in_template = False
     shapes: RowShapes
 
     def __init__(self, job: RowJob) -> None:
@@ -239,6 +244,10 @@ class RowMaker(abc.ABC):
     def text_of(self, feature: str, examples: Examples) -> Field:
         """What each raw example gives to a text or ids feature, as one value."""
         return examples[feature]
+
+    def field_tokens(self, feature: str, examples: Examples) -> tf.Tensor:
+        """How many of each tokenized example's ids come from `text_of`, and not from a template."""
+        return tf.cast(examples[feature].row_lengths(), tf.int32)
 
     def columns_behind(self, feature: str) -> set[str]:
         """The columns and constants that `ids_of` reads for a feature."""

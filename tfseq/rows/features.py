@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from tfseq.corpus.values import ValueSettings
+from tfseq.corpus.values import AUTO, ValueSettings
 from tfseq.errors import suggest
 from tfseq.rows.templates.syntax import ASSISTANT, Template, parse_template
 from tfseq.support.settings import BadSetting, Count, Names, Natural
@@ -20,8 +20,8 @@ _KEYS_OF_TYPE = {
     | _TEMPLATE_KEYS
     | {"tokenizer", "sampling", "bos", "eos", "eos_after_cut", "template", "infer_padding"},
     "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
-    "label": {"names"},
-    "tags": {"names", "of"},
+    "label": {"names", "ignore"},
+    "tags": {"names", "ignore", "of"},
     "number": {"rank", "max_per_token"},
 }
 
@@ -138,6 +138,8 @@ class Feature(ValueSettings):
             raise ValueError("tags need `of`: the text feature whose words they belong to.")
         if self.names is not None and (not self.names or len(set(self.names)) < len(self.names)):
             raise ValueError(f"names is {list(self.names)}. List each class once.")
+        for name in sorted({*self.ignore} & {*(self.names or ())}) if self.names != AUTO else ():
+            raise BadSetting(["ignore"], f"{name!r} is in `names` too. Remove it from one.")
         if self.embedding_rows and self.pad_id >= self.embedding_rows:
             raise ValueError(
                 f"pad_id {self.pad_id} is outside embedding_rows {self.embedding_rows}. Lower it."

@@ -27,6 +27,7 @@ class PlainSequence:
 
     # The columns that `tokenize` adds with a value for each token.
     token_columns: tuple[str, ...] = ()
+    has_marks_in_template = False
 
     def __init__(self, name: str, job: RowJob) -> None:
         self.name, self.job = name, job

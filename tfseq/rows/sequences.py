@@ -23,7 +23,7 @@ from tfseq.rows.plain import Cuts, Finished, NestedIds, PlainSequence, TokenColu
 from tfseq.rows.splitting import split
 from tfseq.rows.tags import TaggedWords
 from tfseq.rows.templates.rules import check_templates
-from tfseq.rows.templates.sequence import FilledChat, FilledFields
+from tfseq.rows.templates.sequence import FilledChat, FilledFields, FilledTemplate
 from tfseq.support.ragged import Examples, Field, take, where
 from tfseq.support.settings import BadSetting
 
@@ -51,6 +51,7 @@ class SequenceRows(RowMaker):
             key: name for name, each in self._sequences.items() for key in each.token_columns
         }
         sequences = self._sequences.values()
+        self.has_marks_in_template = any(each.has_marks_in_template for each in sequences)
         paddings = {key: each.paddings[key] for each in sequences for key in each.paddings}
         limits = [each.feature.pad_to or each.encoder.limit for each in sequences]
         if job.nested:
@@ -95,6 +96,12 @@ class SequenceRows(RowMaker):
 
     def text_of(self, feature: str, examples: Examples) -> Field:
         return self._sequences[feature].text(examples)
+
+    def field_tokens(self, feature: str, examples: Examples) -> tf.Tensor:
+        sequence = self._sequences[feature]
+        if isinstance(sequence, FilledTemplate):
+            return sequence.field_tokens(examples)
+        return super().field_tokens(feature, examples)
 
     def __call__(
         self, examples: Examples, is_gone: tf.Tensor, token_fields: Mapping[str, str]

@@ -20,7 +20,7 @@ class Pieces(NamedTuple):
 
 def split(tokens: TokenColumns, sequence: PlainSequence) -> Pieces:
     """The pieces of closed texts, less those with nothing to train on. Each text has one."""
-    ids, room = tokens[sequence.name], sequence.encoder.room_in_frame
+    ids, room = tokens[sequence.name], sequence.encoder.room_in_frame or 1
     lengths = ids.row_lengths()
     places = tf.ragged.range(tf.maximum(-(-lengths // room), 1))
     example, offsets = row_numbers(places), places.values * room

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tfseq.corpus.labels import NO_LABEL
 from tfseq.rows import keys
 from tfseq.rows.base import Outcomes, RowJob
 from tfseq.rows.features import tags_of
 from tfseq.rows.plain import Finished, PlainSequence, TokenColumns
 from tfseq.support import graphs
-from tfseq.support.ragged import Examples, joined, row_numbers, row_sums
+from tfseq.support.ragged import Examples, joined, row_counts, row_numbers, row_sums
 from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.words import regroup
 
@@ -76,6 +77,11 @@ class TaggedWords(PlainSequence):
         outcomes = super().judge(tokens, examples)
         found = tf.cast(row_sums(examples[self._opens]), tf.int64)
         outcomes.noted["word_without_tokens"] = found < examples[f"{self.name}:words"]
+        if any(self.job.settings.features[each].ignore for each in self._tags):
+            opens = examples[self._opens]
+            has_tag = tf.reduce_any([examples[each].values != NO_LABEL for each in self._tags], 0)
+            counted = row_counts(opens, has_tag & (opens.values > 0))
+            outcomes.dropped["nothing_to_train_on"] = counted == 0
         return outcomes
 
     def finish(self, tokens: Mapping[str, tf.RaggedTensor]) -> Finished:
@@ -83,9 +89,11 @@ class TaggedWords(PlainSequence):
         finished = super().finish(tokens)
         finished.fields[keys.word_ids(self.name)] = word.with_values(word.values - 1)
         for each in self._tags:
-            finished.fields[each] = tokens[each]
-            finished.fields[keys.loss_mask(each)] = tf.cast(opens, tf.float32)
-            finished.totals[keys.update_loss_tokens(each)] = row_sums(opens)
+            tags = tokens[each].values
+            counts = opens.with_values(tf.where(tags == NO_LABEL, 0, opens.values))
+            finished.fields[each] = opens.with_values(tf.maximum(tags, 0))
+            finished.fields[keys.loss_mask(each)] = tf.cast(counts, tf.float32)
+            finished.totals[keys.update_loss_tokens(each)] = row_sums(counts)
         return finished
 
 

@@ -1,6 +1,7 @@
 """Finds a corpus's files, reads their bytes, and tells when they have changed."""
 
 import contextlib
+import functools
 import glob
 import hashlib
 import os
@@ -28,28 +29,46 @@ class Stamp(NamedTuple):
 
 
 def expand(patterns: Iterable[str]) -> list[str]:
-    """The files in the order given, each glob's matches sorted."""
-    paths = []
-    for pattern in patterns:
-        try:
-            matches = [pattern] if tf.io.gfile.exists(pattern) else _matches(pattern)
-            for path in matches:
-                path.encode()
-            files = sorted(path for path in matches if not tf.io.gfile.isdir(path))
-        except tf.errors.OpError as error:
-            raise DataError(f"Cannot read {pattern}: {error.message}. Check the path.") from None
-        except UnicodeEncodeError as error:
-            raise DataError(f"The name of {error.object} is not UTF-8. Rename the file.") from None
-        if matches and not files:
-            raise DataError(f"{pattern} is a folder. Name its files, or a glob such as *.tsv.")
-        if not files:
-            raise DataError(
-                f"{pattern}: no such file. Check the path; it is relative to the config file."
-            )
-        if pipe := next(filter(is_stream, files), None):
-            raise DataError(f"{pipe} is a pipe or a device. Save the corpus to a file.")
-        paths += files
-    return paths
+    """The files in the order given, each glob's matches sorted. See `each_once` for repeats."""
+    found = (((path,), path != pattern) for pattern in patterns for path in matches(pattern))
+    return [path for (path,) in each_once(found)]
+
+
+def each_once(shards: Iterable[tuple[tuple[str, ...], bool]]) -> list[tuple[str, ...]]:
+    """Takes the files of each shard, and whether a glob found them.
+
+    A shard comes twice only if it is named twice, since that is a way to weight it.
+    """
+    kept: list[tuple[str, ...]] = []
+    first_was_matched: dict[tuple[str, ...], bool] = {}
+    for paths, is_matched in shards:
+        key = tuple(map(os.path.normpath, paths))
+        if key not in first_was_matched or not (is_matched or first_was_matched[key]):
+            kept.append(paths)
+        first_was_matched.setdefault(key, is_matched)
+    return kept
+
+
+def matches(pattern: str) -> list[str]:
+    """The file at a path, or those that a glob matches, sorted. There is at least one."""
+    try:
+        found = [pattern] if tf.io.gfile.exists(pattern) else _matches(pattern)
+        for path in found:
+            path.encode()
+        files = sorted({path for path in found if not tf.io.gfile.isdir(path)})
+    except tf.errors.OpError as error:
+        raise DataError(f"Cannot read {pattern}: {error.message}. Check the path.") from None
+    except UnicodeEncodeError as error:
+        raise DataError(f"The name of {error.object} is not UTF-8. Rename the file.") from None
+    if found and not files:
+        raise DataError(f"{pattern} is a folder. Name its files, or a glob such as *.tsv.")
+    if not files:
+        raise DataError(
+            f"{pattern}: no such file. Check the path; it is relative to the config file."
+        )
+    if pipe := next(filter(is_stream, files), None):
+        raise DataError(f"{pipe} is a pipe or a device. Save the corpus to a file.")
+    return files
 
 
 def _matches(pattern: str) -> list[str]:
@@ -123,6 +142,17 @@ def stamp(path: str) -> Stamp:
         return Stamp(remote.length, remote.mtime_nsec, content.hexdigest())
     except (tf.errors.OpError, OSError, Unreadable) as error:
         raise DataError(f"Cannot read {path}: {getattr(error, 'message', error)}") from None
+
+
+def content_digest(path: str) -> str:
+    """The hash of a local file, or the empty text if there is none."""
+    return _file_digest(path, stamp(os.path.abspath(path))) if os.path.isfile(path) else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def _file_digest(path: str, _stamp: Stamp) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_local(path: str) -> bool:

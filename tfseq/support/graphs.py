@@ -1,7 +1,9 @@
 """Checks that run inside a graph, and checks of what a traced function holds."""
 
+import contextlib
 import functools
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,6 +18,9 @@ _STATEFUL = re.compile(
     r"|Rng.*|Stateful(?!Partitioned).*|Assign.*VariableOp|Timestamp)"
 )
 _PYTHON_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+_READS_FILES = re.compile(
+    r"ReadFile|MatchingFiles|InitializeTableFrom|(TextLine|TFRecord|CSV)Dataset"
+)
 # Settings of ops that hold a name or a number which each process hands out anew.
 _NAMED_ANEW = re.compile(r"_.*|shared_name|token|config_proto")
 _HANDLES = (tf.resource, tf.variant)
@@ -56,6 +61,13 @@ def calls_python(function: Any) -> bool:
     return bool(_op_types(function) & _PYTHON_CALLBACKS)
 
 
+def reads_outside(function: Any) -> bool:
+    """Whether its results may depend on Python or on files, which its graph does not show."""
+    return any(
+        each in _PYTHON_CALLBACKS or _READS_FILES.match(each) for each in _op_types(function)
+    )
+
+
 def constants(function: Any) -> list[bytes]:
     """What Python computed while the function was traced."""
     found = (node.attr["value"] for node in _nodes(function) if node.op == "Const")
@@ -93,8 +105,24 @@ def content_digest(function: Any) -> str:
 
     with tf.init_scope():
         held = (each for each in function.captured_inputs if each.dtype not in _HANDLES)
-        tensors = [hashlib.sha256(tf.io.serialize_tensor(each).numpy()).digest() for each in held]
-    return digest([of_nodes(graph.node), *tensors])
+        tensors = [*held, *function.variables, *_table_contents(function)]
+        hashes = [hashlib.sha256(tf.io.serialize_tensor(each).numpy()).digest() for each in tensors]
+    return digest([of_nodes(graph.node), *hashes])
+
+
+def _table_contents(function: Any) -> Iterator[Any]:
+    """The sorted keys of each lookup table that it reads, and then their values."""
+    lookups = (node.attr for node in _nodes(function) if node.op == "LookupTableFindV2")
+    kinds = sorted({(each["Tin"].type, each["Tout"].type) for each in lookups})
+    handles = (each for each in function.captured_inputs if each.dtype == tf.resource)
+    for handle, (of_keys, of_values) in itertools.product(handles, kinds):
+        # A handle does not tell what it is a handle of.
+        with contextlib.suppress(tf.errors.OpError):
+            table = tf.raw_ops.LookupTableExportV2(
+                table_handle=handle, Tkeys=of_keys, Tvalues=of_values
+            )
+            order = table.keys.numpy().argsort()
+            yield from (tf.gather(each, order) for each in table)
 
 
 def inputs_behind(tensor: tf.Tensor) -> set[str]:

@@ -1,6 +1,8 @@
 """How large and how deeply nested a config may be."""
 
-from collections.abc import Iterator, Mapping
+import copy
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -22,6 +24,9 @@ TOO_DEEP = (
     "Look for stray brackets."
 )
 _END = object()
+# The places of texts that YAML would take for numbers or truth values, as it does 007 and `no`.
+_NAMES = re.compile(r"features\.[^.]+\.(names\.\d+|ignore(\.\d+)?)|data\.(.+\.)?constants\.[^.]+")
+_NULL, _TEXT = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
 
 
 def check_limits(settings: Any, place: str) -> None:
@@ -85,8 +90,23 @@ class _LimitedLoader(yaml.SafeLoader):
         return node
 
 
-def limited_yaml(content: str | bytes, place: str) -> tuple[Any, yaml.Node | None]:
-    """The value and its syntax tree. Bad YAML raises YAMLError."""
+def _keep_names_as_written(node: yaml.Node | None, place: str) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        if node.tag != _NULL and _NAMES.fullmatch(place):
+            node.tag = _TEXT
+    elif isinstance(node, yaml.SequenceNode):
+        for number, each in enumerate(node.value):
+            _keep_names_as_written(each, f"{place}.{number}")
+    elif isinstance(node, yaml.MappingNode):
+        for key, each in node.value:
+            inner = place if key.value == "<<" else f"{place}.{key.value}".removeprefix(".")
+            _keep_names_as_written(each, inner)
+
+
+def limited_yaml(
+    content: str | bytes, place: str, keys: Sequence[str] = ()
+) -> tuple[Any, yaml.Node | None]:
+    """The value and its syntax tree. `keys` lead to it in a config. Bad YAML raises YAMLError."""
     if len(content) > MOST_BYTES:
         raise ConfigError(f"{place}: {TOO_LARGE}")
     try:
@@ -95,7 +115,10 @@ def limited_yaml(content: str | bytes, place: str) -> tuple[Any, yaml.Node | Non
         tree = loader.get_single_node()
         # Aliases are cheap in the tree, but `<<` copies what they stand for.
         check_limits(tree, place)
-        return yaml.safe_load(content), tree
+        # Constructing a value rewrites its tree, whose lines are still needed.
+        own = copy.deepcopy(tree)
+        _keep_names_as_written(own, ".".join(keys))
+        return own and loader.construct_document(own), tree
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # PyYAML lets these through for a value that does not suit its tag, as in `!!bool maybe`.
         raise yaml.YAMLError(f"a value does not suit its type ({error})") from None

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -23,10 +22,11 @@ from pydantic_core import core_schema
 
 from tfseq.errors import Error, PluginError, suggest
 from tfseq.support import graphs
-from tfseq.support.files import stamp
+from tfseq.support.files import content_digest
 from tfseq.support.hashing import digest
 from tfseq.support.plugin_options import checked_options
 from tfseq.support.settings import BadSetting
+from tfseq.support.user_code import code_digest
 
 _NAME = re.compile(r"\w+(\.\w+)*:[\w.<>]+")
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -140,7 +140,7 @@ class Plugin:
     def fingerprint(self) -> str:
         """For a position's check: an edited comment must not stop a resume, nor a moved file."""
         with self.blamed():
-            files = {key: _content_digest(path) for key, path in self.files().items()}
+            files = {key: content_digest(path) for key, path in self.files().items()}
         return digest([self.settings() | files, str(getattr(self.target, "version", ""))])
 
     @property
@@ -157,17 +157,23 @@ class Plugin:
                 yield from self._named_in(each)
         elif isinstance(option, pathlib.Path) and option.is_dir():
             inside = sorted(option.iterdir()) if self.reads_whole_folders else []
-            yield [str(option), {each.name: _content_digest(str(each)) for each in inside}]
+            yield [str(option), {each.name: content_digest(str(each)) for each in inside}]
         elif isinstance(option, str | pathlib.Path):
-            yield _content_digest(str(option))
+            yield content_digest(str(option))
 
-    @functools.cached_property
+    @property
     def _code_key(self) -> str:
         target = self.target
+        if self.is_built_in:
+            return digest([self.fingerprint, inspect.getsource(sys.modules[target.__module__])])
         if (inspect.isclass(target) or inspect.isfunction(target)) and "<" not in _name_of(target):
-            with contextlib.suppress(KeyError, OSError, TypeError):
-                return digest([self.fingerprint, inspect.getsource(sys.modules[target.__module__])])
-        return _UNKNOWN_CODE + uuid.uuid4().hex
+            with contextlib.suppress(ImportError, OSError, SyntaxError, ValueError):
+                return digest([self.fingerprint, code_digest(target.__module__)])
+        return self._key_of_unknown_code
+
+    @functools.cached_property
+    def _key_of_unknown_code(self) -> str:
+        return key_of_unknown_code()
 
     def fault(self, message: str) -> PluginError:
         return PluginError(f"The {self.kind} {self.name} {message}")
@@ -224,6 +230,11 @@ class Plugin:
                 )
 
 
+def key_of_unknown_code() -> str:
+    """A cache key that nothing else has."""
+    return _UNKNOWN_CODE + uuid.uuid4().hex
+
+
 def is_of_unknown_code(cache_key: str) -> bool:
     """Whether no other process will ever have this `Plugin.cache_key`."""
     return cache_key.startswith(_UNKNOWN_CODE)
@@ -237,16 +248,6 @@ def _name_of(target: Any) -> str:
         if named.__module__ == "builtins"
         else f"{named.__module__}:{named.__qualname__}"
     )
-
-
-def _content_digest(path: str) -> str:
-    return _file_digest(path, stamp(os.path.abspath(path))) if os.path.isfile(path) else ""
-
-
-@functools.lru_cache(maxsize=1024)
-def _file_digest(path: str, _stamp: object) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _place(error: Exception) -> str:

@@ -1,11 +1,19 @@
 """Tells from a file's first bytes that it is not what it was given as."""
 
 import re
+import reprlib
 import tarfile
 
+from tfseq.errors import DataError
 from tfseq.support.compression import COMPRESSIONS, Unreadable
 
 _POINTER = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
+# An XML declaration, or how the files of WMT, IWSLT, NIST, TMX and WikiExtractor begin.
+_MARKUP = re.compile(
+    rb"\s*<(\?xml\s|!DOCTYPE\s|(srcset|refset|tstset|mteval|tmx|xliff|dataset|doc|seg)[\s>]"
+    rb"|url>http)",
+    re.IGNORECASE,
+)
 _UNPACK = "Unpack it, and name the files that it holds."
 _NOT_TEXT = {
     rb"PK\x03\x04|PK\x05\x06": "a zip archive or a workbook. Unzip it, or export it as CSV.",
@@ -36,3 +44,13 @@ def refuse_other_than_text(head: bytes) -> None:
     except tarfile.HeaderError:
         return
     raise Unreadable(f"the file is a tar archive. {_UNPACK}")
+
+
+def refuse_markup(path: str, first_line: bytes) -> None:
+    """For a file that is to hold a sentence on each line."""
+    if _MARKUP.match(first_line):
+        raise DataError(
+            f"{path}:1: the file begins with {reprlib.repr(first_line.decode())}, so it is SGML or "
+            "XML, and its tags would be taken for text. Extract the sentences, one on each line. "
+            "To learn the markup itself, use `format: documents` or JSON Lines."
+        )

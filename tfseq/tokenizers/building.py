@@ -34,13 +34,20 @@ class BuildOptions:
     model_type: Literal["unigram", "bpe"] | None = None
     merges: int | None = None
     pretokenized: bool = False
-    byte_fallback: bool = False
+    byte_fallback: bool | None = None
+    normalization: str | None = None
+    symbols: Sequence[str] = ()
     character_coverage: float = 1.0
     sample_characters: int = 50_000_000
 
     def __post_init__(self) -> None:
         if self.merges and (self.size or self.model_type == "unigram"):
             raise ConfigError("--merges sets the size of a BPE model. Remove --size and unigram.")
+        if self.pretokenized and self.normalization not in (None, "identity"):
+            raise ConfigError("--pretokenized normalizes nothing. Remove it, or --normalization.")
+        for symbol in self.symbols:
+            if symbol.split() != [symbol]:
+                raise ConfigError(f"--symbols has {symbol!r}. Give each without whitespace.")
 
 
 @dataclasses.dataclass
@@ -49,6 +56,8 @@ class Workshop:
 
     read: Callable[[Sequence[str]], Iterator[list[str]]]
     options: BuildOptions
+    # Gives the tags that the corpora's constants put into some features.
+    tags: Callable[[Sequence[str]], list[str]] = lambda _: []
     built: dict[str, bytes] = dataclasses.field(default_factory=dict)
 
     def texts(self, features: Sequence[str]) -> Iterator[list[str]]:
@@ -56,6 +65,10 @@ class Workshop:
             for chunk in self.read(features):
                 yield chunk
                 advance(len(chunk))
+
+    def symbols(self, users: Users) -> list[str]:
+        """The texts that must each be one token."""
+        return list(dict.fromkeys([*self.options.symbols, *self.tags(list(users))]))
 
     def count(self, users: Users, splitter: Callable[[Any], Any]) -> Counts:
         counts = Counts()

@@ -38,6 +38,10 @@ class TokenizerSettings(Section):
         """The same tokenizer, with each of its `files` as the value of its key."""
         return self
 
+    def as_released(self) -> Self:
+        """The settings that give the ids which these gave in the release of position format 2."""
+        return self
+
     def check(self) -> None:
         """Raises, when a config loads, for files that no command of tfseq would put right."""
 

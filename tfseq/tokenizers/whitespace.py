@@ -108,7 +108,10 @@ def _build_list(workshop: Workshop, users: Users) -> bytes:
         raise ConfigError(f"size is {size}, which {', '.join(SPECIALS)} use up. Raise --size.")
     counts = workshop.count(users, lambda settings: settings.split)
     reserved = {*SPECIALS, UNKNOWN}
-    tokens = [*SPECIALS, *(each for each in workshop.frequent(counts) if each not in reserved)]
+    # A tag that would be frequent enough keeps its place.
+    frequent = [each for each in workshop.frequent(counts) if each not in reserved]
+    symbols, known = workshop.symbols(users), {*reserved, *frequent[: size // 2]}
+    tokens = list(dict.fromkeys([*SPECIALS, *(s for s in symbols if s not in known), *frequent]))
     del tokens[size:]
     workshop.report(len(tokens), size)
     share = sum(counts[token] for token in tokens) / counts.total()

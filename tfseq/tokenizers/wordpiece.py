@@ -135,7 +135,8 @@ def _build_pieces(workshop: Workshop, users: Users) -> bytes:
     counts = workshop.count(users, lambda settings: settings.split)
     size = workshop.options.size or DEFAULT_SUBWORDS
     words = {word: counts[word] for word in workshop.frequent(counts)}
-    tokens = learning.wordpieces(words, size, workshop.options.character_coverage, SPECIALS)
+    first = [*SPECIALS, *workshop.options.symbols]
+    tokens = learning.wordpieces(words, size, workshop.options.character_coverage, first)
     workshop.report(len(tokens), size)
     return as_file(tokens)
 

@@ -65,7 +65,21 @@ def config_for(model_dir: str, given: ConfigLike) -> Config:
         config = with_names(
             config, {key: each.names for key, each in features.items() if each.names}
         )
-    return load_config(config)
+    return load_config(_with_trained_tokenizers(model_dir, config))
+
+
+def _with_trained_tokenizers(model_dir: str, config: Config) -> Config:
+    """A model keeps its ids, even where an earlier release read its tokenizer's files otherwise."""
+    earlier = {name: each.as_released() for name, each in config.tokenizers.items()}
+    if earlier == config.tokenizers or not (latest := checkpoints.latest(model_dir)):
+        return config
+    trained = checkpoints.read_state(latest).tokenizers
+    kept = {
+        name: earlier[name]
+        for name, own in config.tokenizers.items()
+        if own.load().fingerprint != trained.get(name) == earlier[name].load().fingerprint
+    }
+    return config.with_tokenizers(kept)
 
 
 def load_trained(

@@ -26,6 +26,7 @@ class Columns(Mapping[str, Field]):
     Attributes:
       tokenizers: The tokenizer of each text feature among the columns.
       held: The names of the columns that a corpus gives for the features, except `weight`.
+      constants: The names of the columns that hold a corpus's `constants`.
       anchored: The texts that must keep their number of characters.
       read: The columns that the transform has read so far.
     """
@@ -38,11 +39,13 @@ class Columns(Mapping[str, Field]):
         tokenizers: Mapping[str, Tokenizer],
         features: Mapping[str, str],
         anchored: Collection[str],
+        constants: Collection[str] = (),
     ) -> None:
         self._owner, self._names, self._fetch = owner, names, fetch
         self.tokenizers = {name: each for name, each in tokenizers.items() if name in names}
         self._types = {name: type_ for name, type_ in features.items() if name in names}
         self.held = [name for name in self._types if name != "weight"]
+        self.constants = [name for name in constants if name in names]
         self.read: dict[str, Field] = {}
         self.anchored, self.fault = anchored, owner.fault
 

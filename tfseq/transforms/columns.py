@@ -6,7 +6,7 @@ from typing import Annotated
 import pydantic
 import tensorflow as tf
 
-from tfseq.support.ragged import Field
+from tfseq.support.ragged import Field, joined
 from tfseq.support.randomness import hashes
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1, strict=True)]
@@ -15,7 +15,12 @@ SomeNames = Annotated[list[str], pydantic.Field(min_length=1)]
 
 
 def words_of(column: Field) -> tf.RaggedTensor:
-    """What stands between ASCII whitespace. In a list, each entry is a word."""
+    """What stands between ASCII whitespace, in a text or in the messages of a chat.
+
+    In a list, each entry is a word.
+    """
+    if column.dtype == tf.string and column.shape.rank == 3:
+        column = joined(column.with_values(column.flat_values[1::2]), " ")
     return column if isinstance(column, tf.RaggedTensor) else tf.strings.split(column)
 
 

@@ -17,7 +17,9 @@ class Duplicates(SplitFilter):
 
     def measurer(self, held_out: HeldOut, fault: Fault) -> Measure:
         def measure(examples: Columns) -> tf.Tensor:
-            return joint_hashes(hashes(examples[name]) for name in self._features or examples.held)
+            # One text under two language tags is two examples.
+            names = self._features or [*examples.held, *examples.constants]
+            return joint_hashes(hashes(examples[name]) for name in names)
 
         return measure
 

@@ -6,7 +6,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.errors import suggest
-from tfseq.support.log import logger
 from tfseq.support.ragged import row_numbers
 from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.characters import carry_forward, previous
@@ -92,11 +91,10 @@ class MaskTokens:
             ids, pieces = tokenizer.encode([token])[0], tokenizer.tokenize([token])[0]
             if pieces[-1:].numpy().tolist() == [token.encode()] and ids[-1] != tokenizer.unk_id:
                 return int(ids[-1])
-        lack = f"finds no {' or '.join(names)} among the tokens of {self._feature}"
-        if self._mask_token or tokenizer.unk_id is None:
-            raise examples.fault(f"{lack}. Name one of them as its mask_token.")
-        logger.warning("mask_tokens %s, and masks with the unknown one. Set mask_token.", lack)
-        return tokenizer.unk_id
+        raise examples.fault(
+            f"finds no {' or '.join(names)} among the tokens of {self._feature}. Name one of them "
+            "as its mask_token, or build the vocabulary with `tfseq vocab --symbols '<mask>'`."
+        )
 
 
 def _spaces(tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:

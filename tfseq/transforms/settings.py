@@ -65,7 +65,7 @@ class TransformPlugin(Plugin):
       Drops an example if an earlier one is equal to it.
 
       Args:
-        features: The features to compare. By default, all but `weight`.
+        features: The features to compare. By default, all but `weight`, and the constants.
 
     in_eval:
       Drops a training example if one of its texts is also in `data.eval` or `data.infer`.
@@ -98,8 +98,7 @@ class TransformPlugin(Plugin):
         feature: The text to mask.
         rate: The chance that a token is chosen.
         whole_words: Choose all tokens of a word together.
-        mask_token: The token to mask with. By default it is `[MASK]` or `<mask>` or, if the
-          vocabulary has neither, the unknown token.
+        mask_token: The token to mask with. By default it is `[MASK]` or `<mask>`.
 
     min_words:
       Drops an example if one of its texts has too few words.

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfseq.support import graphs
 from tfseq.support.hashing import digest
+from tfseq.support.plugins import key_of_unknown_code
 from tfseq.support.ragged import Examples
 from tfseq.support.randomness import PASS
 from tfseq.tokenizers import Tokenizer
@@ -39,6 +40,7 @@ class Surroundings:
     features: Mapping[str, str]
     # Texts that must keep their number of characters.
     anchored_texts: Collection[str] = ()
+    constants: Collection[str] = ()
 
 
 class Step:
@@ -48,6 +50,7 @@ class Step:
       reads, changes: Names of columns.
       adds: The feature of each new field.
       is_random, drops, calls_python: Whether it does so.
+      reads_outside: Whether it calls Python or reads a file, so that no cache may hold its results.
       resizes: Whether a row's length may change.
     """
 
@@ -106,6 +109,7 @@ class Step:
             raise self.plugin.fault(f"takes random numbers or state from Python, {_UNSEEDED}")
         self._traced = first
         self.calls_python = graphs.calls_python(first)
+        self.reads_outside = graphs.reads_outside(first)
         self._check_mode()
         return {
             name: tf.RaggedTensorSpec([None, None], first.structured_outputs[name].dtype)
@@ -115,8 +119,11 @@ class Step:
     @functools.cached_property
     def cache_key(self) -> list[str]:
         """The graph shows most edits to code that it imports, which the plug-in's key cannot."""
-        graph = "" if self.plugin.is_built_in else graphs.content_digest(self._traced)
-        return [self.plugin.cache_key, graph]
+        if self.plugin.is_built_in:
+            return [self.plugin.cache_key]
+        if self.reads_outside:
+            return [key_of_unknown_code()]
+        return [self.plugin.cache_key, graphs.content_digest(self._traced)]
 
     def columns(self, examples: Examples, chosen: tf.Tensor | None = None) -> Columns:
         def fetch(name: str) -> Any:
@@ -125,7 +132,13 @@ class Step:
         names = [name for name in examples if ":" not in name and name != "malformed"]
         around = self.surroundings
         return Columns(
-            self.plugin, names, fetch, around.tokenizers, around.features, around.anchored_texts
+            self.plugin,
+            names,
+            fetch,
+            around.tokenizers,
+            around.features,
+            around.anchored_texts,
+            around.constants,
         )
 
     def _arguments(self, examples: Examples, chosen: tf.Tensor | None) -> tuple[Columns, Random]:

@@ -44,7 +44,16 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         flag_values=flags,
     )
     absl_flags.DEFINE_bool(
-        "overwrite", False, "Replace the config if it exists.", flag_values=flags
+        "overwrite",
+        False,
+        "Replace the config and its vocabulary if they exist.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_bool(
+        "header",
+        None,
+        "Whether a table's first row names its columns. By default its rows must show that.",
+        flag_values=flags,
     )
 
 
@@ -66,28 +75,34 @@ def run(flags: absl_flags.FlagValues) -> None:
 
     if files.is_there(flags.output) and not flags.overwrite:
         raise ConfigError(f"{flags.output} exists. Choose another --output, or pass --overwrite.")
-    tokenizer = ChosenTokenizer(flags.tokenizer, flags.output, flags.task)
-    plan = tasks.plan_for(flags.task, files.expand(flags.input), given, flags.encoding, tokenizer)
+    tokenizer = ChosenTokenizer(flags.tokenizer, flags.output)
+    if (model := tokenizer.path_to_build) and files.is_there(model) and not flags.overwrite:
+        raise ConfigError(
+            f"{model} exists, and may be from other files. Pass --overwrite to build it anew, or "
+            f"--tokenizer {model} to keep it."
+        )
+    paths = files.expand(flags.input)
+    plan = tasks.plan_for(flags.task, paths, given, flags.encoding, tokenizer, flags.header)
     settings = overridden(plan.settings(), common.overrides(flags))
     parse_config(settings)
     text = draft.as_yaml(settings, plan.remarks, os.path.dirname(flags.output))
     write_atomically(flags.output, text.encode())
     print(visible_lines(text))
     try:
-        _try_out(flags.output, tokenizer.build_options)
+        _try_out(flags.output, builds=bool(model))
     except Error as error:
         raise type(error)(f"{error}\n{flags.output} is written, but cannot be used yet.") from None
     print(visible_lines(f"Wrote {flags.output}. Next: tfseq check --config {flags.output}"))
 
 
-def _try_out(path: str, build_options: dict[str, bool] | None) -> None:
-    """Builds the tokenizer if need be, and opens each split, which reads every example."""
+def _try_out(path: str, builds: bool) -> None:
+    """Builds the tokenizer if asked, and opens each split, which reads every example."""
     from tfseq.config import MODES, load_config
     from tfseq.pipeline.input_fn import make_input_fn
     from tfseq.pipeline.vocabularies import build_vocabularies
 
+    if builds:
+        build_vocabularies(path, overwrite=True)
     config = load_config(path)
-    if build_options is not None:
-        build_vocabularies(config, **build_options)
     for mode in filter(config.has_data, MODES):
         make_input_fn(config, mode)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
+import reprlib
 import statistics
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from tfseq.cli.init.headers import has_header
 from tfseq.corpus.formats import FORMATS
 from tfseq.corpus.formats.json_array import is_nested
 from tfseq.corpus.formats.table_rows import literal_rows, quoted_rows
@@ -25,10 +27,12 @@ class Sample:
     options: dict[str, Any]
 
 
-def sample_of(file: CorpusFile, format_: str, known_names: Collection[str]) -> Sample:
-    sample = (
-        _table(file, format_, known_names) if format_ in ("csv", "tsv") else _keyed(file, format_)
-    )
+def sample_of(
+    file: CorpusFile, format_: str, known_names: Collection[str], header: bool | None
+) -> Sample:
+    """`header` says whether a table has one, if the user did."""
+    is_table = format_ in ("csv", "tsv")
+    sample = _table(file, format_, known_names, header) if is_table else _keyed(file, format_)
     if not sample.columns:
         raise DataError(f"{file} holds no examples. Check the file.")
     return sample
@@ -54,7 +58,9 @@ def _leaves(record: dict[str, Any], depth: int = 4) -> Iterator[tuple[str, Any]]
             yield key, value
 
 
-def _table(file: CorpusFile, format_: str, known_names: Collection[str]) -> Sample:
+def _table(
+    file: CorpusFile, format_: str, known_names: Collection[str], header: bool | None
+) -> Sample:
     options: dict[str, Any] = {}
     if format_ == "csv":
         first = next((text for _, text in file.lines() if text.strip()), "")
@@ -68,16 +74,14 @@ def _table(file: CorpusFile, format_: str, known_names: Collection[str]) -> Samp
         return Sample({}, {})
     width = statistics.mode(map(len, rows))
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
-    is_named = any(column[0].strip().lower() in known_names for column in columns)
-    if is_named or (format_ == "csv" and all(map(_may_begin_with_a_name, columns))):
+    if header is None and (header := has_header(columns, known_names, format_ == "csv")) is None:
+        raise DataError(
+            f"{file}: its first row, {reprlib.repr(rows[0])}, may be a header or an example. Pass "
+            "--header or --noheader."
+        )
+    if header:
         return Sample({each[0]: list(each[1:]) for each in columns if each[0].strip()}, options)
     return Sample(dict(enumerate(map(list, columns))), options | {"header": False})
-
-
-def _may_begin_with_a_name(column: tuple[str, ...]) -> bool:
-    first = column[0].strip()
-    is_short = len(first.split()) <= 3 and not first.endswith((".", "!", "?"))
-    return is_short and not first.isdecimal() and (not first or column.count(column[0]) == 1)
 
 
 def _first(file: CorpusFile, records: Any) -> Iterator[tuple[int, Any]]:

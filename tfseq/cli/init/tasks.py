@@ -17,6 +17,8 @@ from tfseq.corpus.source import CorpusFile, known_encoding
 from tfseq.errors import ConfigError
 
 _AUTO = "auto: those of data.train, sorted. A model's folder keeps the list."
+# The tag that PyTorch's losses leave out.
+_NO_TAG = -100
 _CUT = {"max_length": 256, "overflow": "truncate"}
 
 
@@ -42,6 +44,7 @@ def plan_for(
     given: Mapping[str, str],
     encoding: str,
     tokenizer: ChosenTokenizer,
+    header: bool | None = None,
 ) -> Plan:
     try:
         known_encoding(encoding)
@@ -59,12 +62,14 @@ def plan_for(
             plan.data[mode] = {"files": _line_files(task, own, file.path), **options}
     else:
         options |= {} if format_ == format_of_suffix(file.path) else {"format": format_}
-        options |= _choose_columns(plan, file, format_, given)
+        options |= _choose_columns(plan, file, format_, given, header)
         for mode, own in by_split.items():
             # A test set may lack what is to be predicted, or have placeholders for it.
             left_out = ("target", "label", "tags", "completion") if mode == "infer" else ()
             held = {name: key for name, key in plan.columns.items() if name not in left_out}
             plan.data[mode] = {"path": _one_or_all(own), **options, "columns": held}
+    if "eval" in by_split and not splits.is_marked(by_split["eval"][0]):
+        plan.remarks["data", "eval"] = "Check this: the file's own name does not say so."
     if tokenizer.remark:
         plan.remarks["features", next(iter(plan.features)), "tokenizer"] = tokenizer.remark
     plan.remarks["batching", "max_tokens"] = "In one update, padding included."
@@ -98,7 +103,7 @@ def _one_or_all(paths: list[str]) -> str | list[str]:
 
 
 def _choose_columns(
-    plan: Plan, file: CorpusFile, format_: str, given: Mapping[str, str]
+    plan: Plan, file: CorpusFile, format_: str, given: Mapping[str, str], header: bool | None
 ) -> dict[str, Any]:
     """Adds the features and their columns, and returns the options of the format."""
     if FORMATS[format_] is CONLL:
@@ -108,7 +113,11 @@ def _choose_columns(
         plan.columns = _conll_columns(WordLines(file))
         plan.columns |= {name: int(key) if key.isdecimal() else key for name, key in given.items()}
         return {}
-    guesser = ColumnGuesser(file.path, sample_of(file, format_, columns.KNOWN_NAMES), given)
+    names = {
+        *columns.KNOWN_NAMES,
+        *(each.lower() for each in given.values() if not each.isdecimal()),
+    }
+    guesser = ColumnGuesser(file.path, sample_of(file, format_, names, header), given)
     _FEATURES[plan.task](plan, guesser)
     if guesser.given:
         raise ConfigError(
@@ -136,7 +145,7 @@ def _translation(plan: Plan, guesser: ColumnGuesser | None) -> None:
         found = found if is_named else sorted(found, key=list(guesser.sample.columns).index)
         plan.columns = dict(zip(("source", "target"), found, strict=True))
     plan.features["source"] = plan.tokenizer.feature(max_length=256)
-    plan.features["target"] = plan.tokenizer.feature("eos", max_length=256)
+    plan.features["target"] = plan.tokenizer.feature(eos=True, max_length=256)
     plan.remarks["features", "source", "max_length"] = (
         "Training drops longer pairs, and counts them."
     )
@@ -162,6 +171,9 @@ def _tagging(plan: Plan, guesser: ColumnGuesser | None) -> None:
     plan.features["text"] = plan.tokenizer.feature("bos", "eos", max_length=256, overflow="split")
     plan.features["tags"] = {"type": "tags", "of": "text", "names": "auto"}
     plan.remarks["features", "tags", "names"] = _AUTO
+    found = guesser.sample.columns[plan.columns["tags"]] if guesser else []
+    if any(isinstance(each, list) and _NO_TAG in each for each in found):
+        plan.features["tags"]["ignore"] = [_NO_TAG]
 
 
 def _language_model(plan: Plan, guesser: ColumnGuesser | None) -> None:
@@ -171,19 +183,21 @@ def _language_model(plan: Plan, guesser: ColumnGuesser | None) -> None:
                 plan.columns[name] = guesser.take(name, as_text)
         template = "\n".join(f"{{{name}}}" for name in plan.columns)
         plan.features["text"] = plan.tokenizer.feature(
-            "eos", template=template, train_on="completion", max_length=1024, overflow="truncate"
+            eos=True, template=template, train_on="completion", max_length=1024, overflow="truncate"
         )
         plan.remarks["features", "text", "train_on"] = "The loss leaves out the prompt."
         return
     plan.columns = {"text": guesser.take("text", as_text)} if guesser else {}
-    plan.features["text"] = plan.tokenizer.feature("eos", max_length=1024, overflow="split")
+    plan.features["text"] = plan.tokenizer.feature(eos=True, max_length=1024, overflow="split")
     plan.remarks["features", "text", "overflow"] = "A longer text becomes several pieces."
 
 
 def _chat(plan: Plan, guesser: ColumnGuesser | None) -> None:
     assert guesser
     plan.columns["messages"] = guesser.take("messages", columns.as_chat)
-    end = plan.tokenizer.marks.get("eos", "")
+    end = plan.tokenizer.marks.get("eos", "").strip()
+    if not (end or plan.tokenizer.chat_template):
+        raise ConfigError("--tokenizer has no EOS token with which to end a turn. Use another.")
     plain = {
         role: f"{role.title()}: {{content}}{end}\n" for role in ("system", "user", "assistant")
     }

@@ -3,21 +3,21 @@
 import os
 from typing import Any
 
-from tfseq.support import files
 from tfseq.tokenizers import load_tokenizer
 
 _MARK_OF_CHAT_TEMPLATE = {"chatml": "<|im_start|>", "llama3": "<|start_header_id|>"}
 
 
 class ChosenTokenizer:
-    """
+    """What the features of a new config must know of their tokenizer.
+
     Attributes:
       marks: The text of `bos` and `eos`, for those that it has.
       chat_template: The ready one whose special tokens it has, if any.
-      build_options: For `build_vocabularies`. None if there is nothing to build.
+      path_to_build: The model that is to be built, if none was given.
     """
 
-    def __init__(self, given: str | None, config_path: str, task: str) -> None:
+    def __init__(self, given: str | None, config_path: str) -> None:
         model = given or f"{os.path.splitext(config_path)[0]}.model"
         kind = "sentencepiece" if model.endswith(".model") else "huggingface"
         self.settings: dict[str, Any] = {"type": kind, "model": model}
@@ -25,10 +25,8 @@ class ChosenTokenizer:
         self.remark = (
             None if given else "Built from data.train. `tfseq vocab --overwrite` builds another."
         )
-        self.build_options: dict[str, bool] | None = None
-        if not (given or files.is_there(model)):
-            # A model that writes text must be able to spell every character.
-            self.build_options = {"byte_fallback": task in ("language_model", "chat")}
+        self.path_to_build = None if given else model
+        if not given:
             return
         loaded = load_tokenizer(self.settings)
         ids = {"bos": loaded.bos_id, "eos": loaded.eos_id}

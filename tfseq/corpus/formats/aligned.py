@@ -9,6 +9,7 @@ from tfseq.corpus.records import Chunk, Malformed, Reading
 from tfseq.corpus.source import Source
 from tfseq.errors import DataError
 from tfseq.support.lines import Lines, scan_lines
+from tfseq.support.signatures import refuse_markup
 from tfseq.support.threads import read_ahead, thread_pool
 
 # Each file is read by so many pieces at a time, and so many shards are begun before their turn.
@@ -65,6 +66,8 @@ def _chunks(shard: int, files: dict[str, str], cursors: dict[str, _Cursor]) -> I
         chunk = Chunk(shard, range(line, line + count), {}, {})
         for name, cursor in cursors.items():
             _, chunk.values[name], faults = cursor.take(count)
+            if line == 1:
+                refuse_markup(files[name], next(iter(chunk.values[name][:1])))
             for row, cause in faults.items():
                 chunk.faults.setdefault(row, Malformed(cause, name))
         yield chunk

@@ -16,7 +16,10 @@ CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "depre
 
 _SAMPLE_LINES = 200
 _DOCUMENT_START = "-DOCSTART-"
-_METADATA = re.compile(r"# *[\w.:-]+( [\w.:-]+)? *= |# new(doc|par)\b|#(begin|end) document\b")
+_METADATA = re.compile(
+    r"# *[\w.:-]+( [\w.:-]+)? *= |# new(doc|par)\b|#(begin|end) document\b|# id [\w-]*\d"
+)
+_SETTING = re.compile(r"\w+=\S+")
 _WORD_ID = re.compile(r"\d+([-.]\d+)?")
 
 
@@ -75,7 +78,9 @@ class WordLines:
             return False
         if self.is_numbered or _METADATA.match(text) or row[0].startswith("# "):
             return True
-        return row[0] == "#" and len(row) != len(self.usual)
+        is_unlike = len(row) != len(self.usual) or ("\t" in text.strip() and not self._has_tabs)
+        sets = _SETTING.fullmatch(row[-1]) and not _SETTING.fullmatch(self.usual[-1])
+        return row[0] == "#" and bool(is_unlike or sets)
 
 
 class _Sentences(WordLines):
@@ -85,6 +90,11 @@ class _Sentences(WordLines):
         super().__init__(source.file(path))
         self._source, self._path = source, path
         self.places = self._find_places() if self.usual else {}
+        # What is read as words is no count of them.
+        if any(
+            at == 0 and source.features[name].type == "text" for name, at in self.places.items()
+        ):
+            self.is_numbered = False
 
     def records(self, held: Sequence[str]) -> Iterator[tuple[int, list[Any] | Malformed]]:
         """A malformed sentence comes with the line at fault, and a good one with its first."""
@@ -119,9 +129,8 @@ class _Sentences(WordLines):
                     f"the sentence is longer than {limit:,} bytes. Put a blank line after each "
                     "sentence, or raise max_line_bytes."
                 )
-            # 1-2 is a contraction, whose words follow; 1.1 is a word that the text leaves out.
-            if not self.is_numbered or row[0].isdecimal():
-                rows.append(row)
+            rows.append(row)
+        rows = _spoken_words(rows) if self.is_numbered else rows
         return (first, [self._value(name, rows) for name in held]) if rows else None
 
     def _value(self, name: str, rows: list[list[str]]) -> list[str] | str:
@@ -152,6 +161,15 @@ class _Sentences(WordLines):
             f"{self._path}:{self._line}: the file {problem}. Its columns are {found}. Set "
             "`columns` to numbers from 0 or, for CoNLL-U, to names such as form and upos."
         )
+
+
+def _spoken_words(rows: list[list[str]]) -> list[list[str]]:
+    """Less CoNLL-U's contractions, such as 1-2 before word 1, and left-out words, such as 1.1."""
+    ids = [row[0] for row in rows]
+    if "1" not in ids:
+        return rows
+    known = {"0", *ids}
+    return [row for row in rows if row[0].isdecimal() or re.split("[-.]", row[0])[0] not in known]
 
 
 def _ends_sentence(text: str | Malformed) -> bool:

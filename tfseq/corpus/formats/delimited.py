@@ -10,9 +10,8 @@ from typing import Any
 from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.formats.table_options import CsvOptions, TableOptions
 from tfseq.corpus.formats.table_rows import Row, literal_rows, quoted_rows
-from tfseq.corpus.notices import Notices
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import PART_PREFIX, Source
 from tfseq.errors import DataError
 
 _SAMPLE_ROWS = 100
@@ -23,13 +22,13 @@ def _read(source: Source, options: TableOptions) -> Reading:
     # The first shard that has rows decides which features the corpus holds.
     tables = (_Table(source, options, path) for path in source.paths)
     held = next((list(table.places) for table in tables if table.places), list(source.features))
-    notices = Notices()
+    names = [*held, *source.chat_parts]
     chunks = (
         chunk
         for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, held, _Table(source, options, path).records(held, notices))
+        for chunk in chunked(shard, names, _Table(source, options, path).records(held))
     )
-    return Reading(source.columns(held), chunks, notices)
+    return Reading(source.columns(held), chunks)
 
 
 class _Table:
@@ -59,17 +58,16 @@ class _Table:
         self._rows = itertools.chain(head, rows)
         self.places = self._find_places() if sample else {}
 
-    def records(
-        self, held: Sequence[str], notices: Notices
-    ) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
+    def records(self, held: Sequence[str]) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
         if self.places and list(self.places) != list(held):
             raise self._refusal(f"holds {', '.join(self.places)}, but another {', '.join(held)}")
-        self._notice_header(notices)
+        self._require_clear_header()
         places = list(self.places.values()) or [0] * len(held)
         width, header = len(self._first) or len(held), self._header
         all_text = all(self._source.features[name].type == "text" for name in held)
-        nameless = self._nameless_places()
-        for line, row in self._watched_for_quotes(notices):
+        parts = [self._place_of_part(name) for name in self._source.chat_parts]
+        nameless = self._nameless_places([*places, *parts])
+        for line, row in self._watched_for_quotes():
             if isinstance(row, Malformed):
                 yield line, row
             elif not row[0].strip() and _is_spacing(row, width, all_text):
@@ -78,10 +76,11 @@ class _Table:
                 yield line, self._width_fault(row, width)
             elif width > 1 and row == header:
                 yield line, Malformed("the header stands here again. Remove the line.")
+            elif nameless and (fault := self._nameless_fault(row, nameless)):
+                yield line, fault
             else:
-                if nameless:
-                    self._notice_nameless(line, row, nameless, notices)
-                yield line, [row[place] for place in places]
+                of_chat = [None if place is None else row[place] for place in parts]
+                yield line, [row[place] for place in places] + of_chat
 
     def _has_header(self) -> bool:
         if self._options.header is not None:
@@ -93,13 +92,20 @@ class _Table:
 
     def _find_places(self) -> dict[str, int]:
         source = self._source
-        if columns := source.corpus.columns:
+        if source.named and (columns := source.corpus.columns):
             return {name: self._place(name, columns[name]) for name in source.features}
         if self._header is None:
             return self._in_order()
         found = [name for name in source.features if _named(self._header, name)]
         wanted = {*found, *source.required} or source.features
         return {name: self._place(name, name) for name in source.features if name in wanted}
+
+    def _place_of_part(self, name: str) -> int | None:
+        """Where the table has this part of its chats, if it does."""
+        name, columns = name.removeprefix(PART_PREFIX), self._source.corpus.columns or {}
+        if self.places and (name in columns or _named(self._header or (), name)):
+            return self._place(name, columns.get(name, name))
+        return None
 
     def _in_order(self) -> dict[str, int]:
         names, width = list(self._source.features), len(self._first)
@@ -136,53 +142,48 @@ class _Table:
             f"line break? {remedy}."
         )
 
-    def _watched_for_quotes(self, notices: Notices) -> Iterator[Row]:
-        """The rows, with one warning if quotes that are literal by default look otherwise."""
-        if not self._quoted and self._options.quoting is None:
-            for line, row in self._rows:
-                yield line, row
-                if self._all_quoted or (
-                    isinstance(row, list) and any(map(_DOUBLED_QUOTES.fullmatch, row))
-                ):
-                    cause = (
-                        "a field is quoted as spreadsheets do it, and its quotes are kept as text. "
-                        "Set `quoting: csv` to remove them, or `quoting: none` to keep them."
-                    )
-                    notices.add("quotes_kept", self._path, line, cause)
-                    break
-        yield from self._rows
+    def _watched_for_quotes(self) -> Iterator[Row]:
+        """The rows. It raises if quotes that are literal by default look otherwise."""
+        if self._quoted or self._options.quoting:
+            yield from self._rows
+            return
+        for line, row in self._rows:
+            cells = () if isinstance(row, Malformed) else row
+            if (self._all_quoted and any(cells)) or any(map(_DOUBLED_QUOTES.fullmatch, cells)):
+                raise DataError(
+                    f"{self._path}:{line}: {reprlib.repr(row)} is quoted as spreadsheets do it. "
+                    "Set `quoting: csv` to remove such quotes, or `quoting: none` if they are text."
+                )
+            yield line, row
 
-    def _notice_header(self, notices: Notices) -> None:
-        corpus = self._source.corpus
-        by_number = corpus.columns and not corpus.names_columns
-        if self._header and self._options.header is None and by_number:
-            cause = (
-                f"{reprlib.repr(self._header)} is taken for a header. Set `header: false` if it "
-                "is an example, or `header: true` if not."
+    def _require_clear_header(self) -> None:
+        """With columns by number, only a feature's name shows that a CSV file has a header."""
+        corpus, header = self._source.corpus, self._header
+        if not header or self._options.header or not corpus.columns or corpus.names_columns:
+            return
+        if not any(_named(header, name) for name in self._source.features):
+            raise DataError(
+                f"{self._path}:{self._line}: {reprlib.repr(header)} may be a header or an example. "
+                "Set `header: true` or `header: false`."
             )
-            notices.add("header_assumed", self._path, self._line, cause)
 
-    def _nameless_places(self) -> list[int]:
-        """The columns that are not read, although neither the file nor the config says so."""
+    def _nameless_places(self, read: Sequence[int | None]) -> list[int]:
+        """The columns into which a text that is cut at a delimiter would run unseen."""
         if self._header is None and self._source.corpus.columns:
             return []
         names = self._header or [""] * len(self._first)
-        unread = set(range(len(names))) - set(self.places.values())
-        return [place for place in sorted(unread) if not names[place].strip()]
+        known = [place for place, name in enumerate(names) if name.strip() or place in read]
+        return list(range(max(known, default=0) + 1, len(names)))
 
-    def _notice_nameless(
-        self, line: int, row: list[str], nameless: list[int], notices: Notices
-    ) -> None:
+    def _nameless_fault(self, row: list[str], nameless: list[int]) -> Malformed | None:
         for place in nameless:
-            # pandas and R write the row's number first, under no name.
-            if (cell := row[place].strip()) and not (place == 0 and cell.isdecimal()):
-                cause = (
-                    f"{reprlib.repr(cell)} stands in column {place}, which has no name and is not "
-                    f"read. If a {self._delimiter!r} cut a text in two, quote that text; otherwise "
-                    "name the column or remove it."
+            if cell := row[place].strip():
+                return Malformed(
+                    f"{reprlib.repr(cell)} stands in column {place}, which has no name. If a "
+                    f"{self._delimiter!r} cut a text in two, quote that text; otherwise name the "
+                    "column or remove it."
                 )
-                notices.add("nameless_column", self._path, line, cause)
-                return
+        return None
 
 
 def _head(rows: Iterator[Row], stop_at_fault: bool) -> list[Row]:

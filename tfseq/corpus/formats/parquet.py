@@ -54,7 +54,8 @@ def _rows(table: Any, wanted: Wanted) -> Iterator[dict[str, Any]]:
     used = [
         field
         for field in schema
-        if wanted is None or any(f"{key}.".startswith(f"{field.name}.") for key in wanted)
+        if wanted is None
+        or any(f"{key}.".lower().startswith(f"{field.name}.".lower()) for key in wanted)
     ]
     # The others keep their names, for the message about a key that is missing.
     blank = dict.fromkeys(schema.names)

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from tfseq.corpus.block_writer import RECORD_FRAME_BYTES
 from tfseq.corpus.formats.base import FormatKind, Wanted
 from tfseq.corpus.records import Malformed, plain_value
 from tfseq.corpus.source import CorpusFile
@@ -34,19 +35,24 @@ def _serialized(path: str) -> Iterator[bytes]:
     suffix, pieces = compression_suffix(path), read_pieces(path)
     if suffix not in ("", ".gz"):
         raise Unreadable("TFRecord can be compressed only as .gz. Decompress the file.")
-    next(pieces, None)  # This finds a pointer, or a file that cannot be read.
+    size = len(next(pieces, b""))  # This finds a pointer, or a file that cannot be read.
     with tf.init_scope(), tf.device("CPU"):
-        records = tf.data.TFRecordDataset(path, "GZIP" if suffix else "")
-        batches = iter(records.batch(_RECORDS_AT_ONCE))
+        dataset = tf.data.TFRecordDataset(path, "GZIP" if suffix else "")
+        batches = iter(dataset.batch(_RECORDS_AT_ONCE))
+    count = read = 0
     while True:
         with tf.init_scope():
             batch = next(batches, None)
         if batch is None:
             break
-        yield from batch.numpy()
-    # TensorFlow takes a gzip that is cut between two records for a whole one.
-    for _ in pieces if suffix else ():
-        pass
+        records = batch.numpy()
+        yield from records
+        count += len(records)
+        read += sum(map(len, records)) + RECORD_FRAME_BYTES * len(records)
+    # TensorFlow takes a file that is cut in a record's header, or a gzip cut anywhere, for whole.
+    size = size + sum(map(len, pieces)) if suffix else tf.io.gfile.stat(path).length
+    if read != size:
+        raise Unreadable(f"not valid TFRecord: it is cut after record {count:,}. Copy it again.")
 
 
 def _parsed(serialized: bytes, wanted: Wanted) -> dict[str, Any] | Malformed:
@@ -56,16 +62,17 @@ def _parsed(serialized: bytes, wanted: Wanted) -> dict[str, Any] | Malformed:
         return Malformed("the record is no tf.train.Example. Write it as one.")
     # Those that are not read keep their names, for the message about a key that is missing.
     record: dict[str, Any] = dict.fromkeys(sorted(features))
+    depths = {key.lower(): depth for key, depth in (wanted or {}).items()}
     for key in list(record):
         outer, slash, inner = key.partition("/")
-        if wanted is None or key in wanted or outer in wanted:
+        if wanted is None or key.lower() in depths or outer.lower() in depths:
             kind = features[key].WhichOneof("kind")
             values = list(getattr(features[key], kind).value) if kind else []
             values = plain_value(values) if kind == "bytes_list" else values
             # An Example holds only lists, so the feature tells whether a lone value is one.
-            record[key] = values[0] if len(values) == 1 and not (wanted or {}).get(key) else values
+            record[key] = values[0] if len(values) == 1 and not depths.get(key.lower()) else values
             # TensorFlow Datasets writes {"answers": {"text": ...}} as answers/text.
-            if slash and outer in (wanted or ()) and outer not in features:
+            if slash and outer.lower() in depths and outer not in features:
                 record.setdefault(outer, {})[inner] = values
     return record
 

@@ -44,8 +44,11 @@ class FilledTemplate(PlainSequence, abc.ABC):
         assert tokenizer and template, "the config allows a template only on a text"
         specials = SpecialTokens(tokenizer, feature.not_special)
         self._filling = filling = self.filling_kind(name, template, job, specials)
-        texts = (part.text for run in filling.runs for part in run)
-        specials.refuse_misspelt(texts, f"features.{name}.template")
+        texts = [part.text for run in filling.runs for part in run]
+        owner, shown = f"features.{name}.template", job.settings.constants_of(name)
+        specials.refuse_misspelt(texts, owner)
+        constants = {given.get(each, "") for given in job.settings.constants for each in shown}
+        specials.refuse_unknown(texts, constants, owner)
         self._bos_id, self._eos_id = tokenizer.bos_id, tokenizer.eos_id
         if filling.is_prompt:
             self.feature = feature.model_copy(update={"eos": False})
@@ -69,6 +72,12 @@ class FilledTemplate(PlainSequence, abc.ABC):
         own = [keys.type_ids(name), *([keys.loss_mask(name)] if feature.train_on else [])]
         self.paddings |= dict.fromkeys(own, self.padding.of_zeros())
         self._check_room()
+        shown = [[each for each in run if each.origin != Origin.SPACE] for run in filling.runs]
+        self.has_marks_in_template = any(
+            (self.feature.bos and run[0].special_id == self._bos_id)
+            or (self.feature.eos and run[-1].special_id == self._eos_id)
+            for run in filter(None, shown)
+        )
 
     @abc.abstractmethod
     def _kept(self, tokens: TokenColumns, cuts: Cuts, room: int) -> tf.Tensor:
@@ -93,6 +102,11 @@ class FilledTemplate(PlainSequence, abc.ABC):
 
     def text(self, examples: Examples) -> tf.Tensor:
         return self._filling.text(examples)
+
+    def field_tokens(self, examples: Examples) -> tf.Tensor:
+        """How many tokens of each example are not the template's own."""
+        codes = examples[self._codes]
+        return row_counts(codes, truncation.is_of_field(codes))
 
     def overflows(self, examples: Examples) -> tf.Tensor:
         lengths, room = self._closed_lengths(examples), self.encoder.room_in_frame
@@ -119,8 +133,8 @@ class FilledTemplate(PlainSequence, abc.ABC):
         return {key: replace_rows(tokens[key], is_cut, masked(long[key], kept)) for key in tokens}
 
     def judge(self, tokens: TokenColumns, examples: Examples) -> Outcomes:
-        outcomes, codes = super().judge(tokens, examples), examples[self._codes]
-        outcomes.dropped["empty"] = row_counts(codes, truncation.is_of_field(codes)) == 0
+        outcomes = super().judge(tokens, examples)
+        outcomes.dropped["empty"] = self.field_tokens(examples) == 0
         if self.feature.train_on:
             trained = tokens[self._trained]
             outcomes.dropped["nothing_to_train_on"] = row_counts(trained, trained.values) == 0

@@ -51,3 +51,18 @@ class SpecialTokens:
                     f"{owner} holds {suspect!r}, which is no special token of its tokenizer. "
                     f"{hint} If it is meant as plain text, list it in the feature's `not_special`."
                 )
+
+    def refuse_unknown(self, texts: Iterable[str], constants: Collection[str], owner: str) -> None:
+        """Raises if a constant becomes the unknown id, since the model could not tell it apart."""
+        wanted = {word for each in constants for word in each.split()}
+        words = {word for text in texts for word in text.split()}
+        if not (suspects := sorted(each for each in words if any(part in each for part in wanted))):
+            return
+        with tf.init_scope():
+            rows = self._tokenizer.encode(suspects).to_list()
+        for suspect, ids in zip(suspects, rows, strict=True):
+            if self._tokenizer.unk_id in ids:
+                raise ConfigError(
+                    f"{owner} holds the constant {suspect!r}, which its tokenizer does not know. "
+                    "Add it to the vocabulary, or build one with `tfseq vocab`."
+                )

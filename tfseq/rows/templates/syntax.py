@@ -11,6 +11,9 @@ CONTENT, SYSTEM, ASSISTANT = "content", "system", "assistant"
 _MARKUP = re.compile(r"\{\{|\}\}|\{(?P<name>\w[\w.-]*)(?P<trim>\|trim)?\}|[{}]")
 # A system message is prose, and may hold JSON, so only a name in braces is markup there.
 _SYSTEM_MARKUP = re.compile(r"\{(?P<escaped>\{\w+\})\}|\{(?P<name>\w+)\}")
+# What makes a tag of a constant, as in <2{language}>, >>{language}<< and __{language}__.
+_OPENING = re.compile(r"([<\[][|\w]*|>>|__)\Z")
+_CLOSING = re.compile(r"[|\w]*[>\]]|<<|__")
 _ROLES = ("system", "user", "assistant")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 
@@ -59,6 +62,22 @@ class Template:
         """Its role for each name that a chat may use."""
         aliases = {alias: role for alias, role in _SHAREGPT_ROLES.items() if role in self.patterns}
         return aliases | {role: role for role in self.patterns}
+
+    def tags(self, constants: Mapping[str, str]) -> list[str]:
+        """Its constants that are one word each, with the brackets that it puts around them."""
+        tags = []
+        for pattern in self.patterns.values():
+            for place, item in enumerate(pattern):
+                value = constants.get(item.name, "") if isinstance(item, Slot) else ""
+                if value.split() != [value]:
+                    continue
+                before, after = (
+                    "".join(each for each in side if isinstance(each, str))
+                    for side in (pattern[:place][-1:], pattern[place + 1 :][:1])
+                )
+                opening, closing = _OPENING.search(before), _CLOSING.match(after)
+                tags.append(f"{opening[0]}{value}{closing[0]}" if opening and closing else value)
+        return tags
 
     def own_text(self, constants: Mapping[str, str]) -> str:
         """All but the fields."""

@@ -13,6 +13,8 @@ from tfseq.support.log import logger
 
 HUB = "hf://"
 TOKENIZER, CONFIG = "tokenizer.json", "tokenizer_config.json"
+# The files beside a tokenizer.json, by the key of the settings that can name another.
+_BESIDE = {"config": CONFIG, "special_tokens_map": "special_tokens_map.json"}
 _NO_CONFIG = (
     f"The {CONFIG} of %s is neither in reach nor in the cache. If it names other special tokens "
     "than the post-processor does, set bos_token, eos_token and pad_token."
@@ -20,7 +22,7 @@ _NO_CONFIG = (
 
 
 def locate(model: str, revision: str | None) -> dict[str, str]:
-    """The path of the "model", and that of its "config" if it has one."""
+    """The path of the "model", and those of the files beside it that it has."""
     if model.startswith(HUB):
         return _download(model, revision)
     path = os.path.join(model, TOKENIZER) if tf.io.gfile.isdir(model) else model
@@ -29,8 +31,8 @@ def locate(model: str, revision: str | None) -> dict[str, str]:
             f"{path} does not exist. Name a {TOKENIZER}, a folder that holds one, or a model on "
             f"the hub as {HUB}owner/name."
         )
-    config = os.path.join(os.path.dirname(path), CONFIG)
-    return {"model": path, **({"config": config} if tf.io.gfile.exists(config) else {})}
+    beside = {key: os.path.join(os.path.dirname(path), name) for key, name in _BESIDE.items()}
+    return {"model": path} | {key: each for key, each in beside.items() if tf.io.gfile.exists(each)}
 
 
 def read(path: str) -> bytes:
@@ -65,14 +67,15 @@ def _download(model: str, revision: str | None) -> dict[str, str]:
         ) from None
     name = model.removeprefix(HUB).rstrip("/")
     paths: dict[str, str] = {}
-    for key, file in ("model", TOKENIZER), ("config", CONFIG):
+    for key, file in ("model", TOKENIZER), *_BESIDE.items():
         try:
             paths[key] = huggingface_hub.hf_hub_download(name, file, revision=revision)
         # Its errors differ between versions, and share no base with those of its HTTP client.
         except Exception as error:
-            if file == CONFIG and isinstance(error, EntryNotFoundError):
+            if file != TOKENIZER and isinstance(error, EntryNotFoundError):
                 # The cache remembers a file that the hub says it lacks.
-                if huggingface_hub.try_to_load_from_cache(name, file, revision=revision) is None:
+                cached = huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
+                if file == CONFIG and cached is None:
                     logger.warning(_NO_CONFIG, model)
                 continue
             raise VocabularyError(

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfseq.errors import VocabularyError
 from tfseq.support.settings import BadSetting, Path
-from tfseq.tokenizers.huggingface import files
+from tfseq.tokenizers.huggingface import files, folder
 from tfseq.tokenizers.huggingface.parts import Unsupported
 from tfseq.tokenizers.huggingface.tokenizer import HuggingFaceTokenizer
 from tfseq.tokenizers.huggingface.vocabulary import Vocabulary
@@ -18,7 +18,7 @@ _ROLES = "bos", "eos", "pad"
 
 
 class HuggingFaceSettings(TokenizerSettings):
-    """A pretrained model's `tokenizer.json`, with the same ids as Hugging Face's `tokenizers`."""
+    """A pretrained model's `tokenizer.json`, with the same ids as in Hugging Face's libraries."""
 
     type: Literal["huggingface"]
     model: Path
@@ -27,6 +27,13 @@ class HuggingFaceSettings(TokenizerSettings):
     """For `hf://`: the commit, tag or branch to download. By default it is `main`."""
     config: Path | None = None
     """The `tokenizer_config.json`. By default it is the one beside the model, if there is one."""
+    special_tokens_map: Path | None = None
+    """The `special_tokens_map.json`. By default it is the one beside the model, if there is one."""
+    as_is: bool = False
+    """Use `tokenizer.json` as it is, and take only `bos_token`, `eos_token` and `pad_token` from
+    the config. By default the other files may add tokens and set options such as `do_lower_case`,
+    as in `transformers`.
+    """
     bos_token: str | None = None
     """The token that `bos: true` adds. By default it is the one that the model's files name."""
     eos_token: str | None = None
@@ -48,21 +55,20 @@ class HuggingFaceSettings(TokenizerSettings):
 
     def load(self) -> HuggingFaceTokenizer:
         paths = self.files()
-        named = {role: getattr(self, f"{role}_token") for role in _ROLES}
-        if "config" in paths:
-            saved = files.parse(paths["config"], files.read(paths["config"]))
-            for role in (role for role in _ROLES if named[role] is None):
-                token = saved.get(f"{role}_token")
-                named[role] = token.get("content") if isinstance(token, dict) else token
-        roles = tuple((role, str(token)) for role, token in named.items() if token is not None)
-        return _load(paths["model"], files.read(paths["model"]), roles)
+        contents = tuple((key, path, files.read(path)) for key, path in paths.items())
+        named = tuple((role, getattr(self, f"{role}_token")) for role in _ROLES)
+        return _load(contents, named, self.as_is)
+
+    def as_released(self) -> Self:
+        return self.model_copy(update={"as_is": True})
 
     def check(self) -> None:
         self.load()
 
     def files(self) -> dict[str, str]:
         found = files.locate(self.model, self.revision)
-        return found | {"config": self.config} if self.config else dict(found)
+        given = {"config": self.config, "special_tokens_map": self.special_tokens_map}
+        return found | {key: path for key, path in given.items() if path}
 
     def with_local_files(self) -> Self:
         return self.model_copy(update={**self.files(), "revision": None})
@@ -70,14 +76,27 @@ class HuggingFaceSettings(TokenizerSettings):
 
 # A config's check and each of its pipelines ask for the same tokenizer, which takes seconds.
 @functools.lru_cache(maxsize=2)
-def _load(path: str, content: bytes, roles: tuple[tuple[str, str], ...]) -> HuggingFaceTokenizer:
-    spec = files.parse(path, content)
+def _load(
+    contents: tuple[tuple[str, str, bytes], ...],
+    named: tuple[tuple[str, str | None], ...],
+    as_is: bool,
+) -> HuggingFaceTokenizer:
+    """`contents` has each file's key, path and bytes, and `named` each role's token, if given."""
+    parsed = {key: files.parse(path, content) for key, path, content in contents}
+    path, spec, saved = contents[0][1], parsed["model"], parsed.get("config", {})
     if not isinstance(spec.get("model"), dict):
         raise VocabularyError(
             f"{path} has no `model`, so it is not a {files.TOKENIZER}. Name that file, which "
             "`save_pretrained` of a fast tokenizer in transformers writes."
         )
     try:
+        if not as_is:
+            saved = folder.folder_settings(spec, saved, parsed.get("special_tokens_map", {}))
+            spec = folder.configured(spec, saved)
+        found = (
+            (role, own or folder.content_of(saved.get(f"{role}_token"))) for role, own in named
+        )
+        roles = [(role, str(token)) for role, token in found if token is not None]
         vocabulary = Vocabulary(spec)
         for role, token in roles:
             if token not in vocabulary.ids:

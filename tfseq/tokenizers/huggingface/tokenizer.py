@@ -19,6 +19,8 @@ from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 _DECIDING_PARTS = "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor"
 # No post-processor names a padding token, and neither do the configs of BERT and RoBERTa.
 _USUAL_PADDING = "<pad>", "[PAD]"
+# The files of GPT-2 and its kin leave it to their class in transformers to name this BOS and EOS.
+_END_OF_TEXT = "<|endoftext|>"
 
 
 class HuggingFaceTokenizer(Tokenizer):
@@ -44,6 +46,9 @@ class HuggingFaceTokenizer(Tokenizer):
         self.fingerprint = fingerprint(
             [spec.get(part) for part in _DECIDING_PARTS], self.bos_id, self.eos_id, self._own_pad_id
         )
+        # No text's ids depend on it, so it is no part of the fingerprint.
+        if self.bos_id is None and self.eos_id is None:
+            self.bos_id = self.eos_id = specials.get(_END_OF_TEXT)
 
     def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._engine.ids(texts, tf.fill(tf.shape(texts), int(Lead.NOTHING)))

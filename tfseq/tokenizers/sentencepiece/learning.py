@@ -14,6 +14,7 @@ from tfseq.tokenizers.markers import SPACER
 
 # The trainer skips long lines in silence, so it gets them in parts, cut at spaces if possible.
 _PART = re.compile(r".{1,1000}(?= |\Z)|.{1000}", re.DOTALL)
+SPECIALS = ("<pad>", "<unk>", "<s>", "</s>")
 _FIXED: dict[str, Any] = {
     "pad_id": 0,
     "unk_id": 1,
@@ -30,6 +31,17 @@ PRETOKENIZED = {
     "split_by_unicode_script": False,
     "split_by_number": False,
 }
+
+
+def rules(normalization: str | None) -> dict[str, Any]:
+    """The trainer's options for one of SentencePiece's rules. `identity` changes no text."""
+    if normalization not in (None, "identity"):
+        return {"normalization_rule_name": normalization}
+    return {
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+        "allow_whitespace_only_pieces": True,
+    }
 
 
 def sample(chunks: Iterable[list[str]], most_characters: int) -> list[str]:

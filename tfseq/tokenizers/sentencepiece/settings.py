@@ -1,7 +1,7 @@
 """The settings of `type: sentencepiece`, and how its files are built."""
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pydantic
 import tensorflow as tf
@@ -54,13 +54,24 @@ def _build_model(workshop: Workshop, users: Users) -> bytes:
     lines = learning.sample(workshop.texts(list(users)), options.sample_characters)
     if not lines:
         raise no_text(users)
-    settings = {
+    settings: dict[str, Any] = {
         "model_type": options.model_type or ("bpe" if options.merges else "unigram"),
-        "byte_fallback": options.byte_fallback,
         "character_coverage": options.character_coverage,
-        **(learning.PRETOKENIZED if options.pretokenized else {}),
+        "user_defined_symbols": [
+            each for each in workshop.symbols(users) if each not in learning.SPECIALS
+        ],
+        **(
+            learning.PRETOKENIZED if options.pretokenized else learning.rules(options.normalization)
+        ),
     }
     size = options.size or DEFAULT_SUBWORDS
+    settings["byte_fallback"] = options.byte_fallback
+    if options.byte_fallback is None:
+        needed = learning.smallest_size(lines, **settings | {"byte_fallback": True})
+        settings["byte_fallback"] = not options.pretokenized and size >= needed
+    # The trainer gives a tab no piece.
+    if not (settings["byte_fallback"] or options.pretokenized or options.normalization):
+        settings["user_defined_symbols"] += ["\t"] * any("\t" in line for line in lines)
     if options.merges:
         size = learning.smallest_size(lines, **settings) + options.merges
     logger.info("Learning %s pieces from %s lines", settings["model_type"], f"{len(lines):,}")

@@ -9,6 +9,7 @@ from tfseq.errors import DataError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.support.lines import read_lines
 from tfseq.support.log import logger
+from tfseq.support.signatures import refuse_markup
 from tfseq.tokenizers import looks_like_pieces, markers
 from tfseq.training.inference import Scores
 
@@ -23,6 +24,7 @@ def references(input_fn: InputFn) -> list[list[str]]:
         for path in corpus.extra_references or ():
             chunks = read_lines(path, corpus.encoding, corpus.max_line_bytes)
             lines = [line for chunk in chunks for line in chunk]
+            refuse_markup(path, "".join(lines[:1]).encode())
             if len(lines) != size:
                 raise DataError(
                     f"{path} has {len(lines):,} lines, but its corpus has {size:,} examples. Give "

@@ -1,0 +1,99 @@
+"""Decides each pool's check, and where a position goes on.
+
+A pool's check is that of its config and corpus, but for two cases in which these do not tell what
+its updates hold. With a user's code, the check covers the pool's plan too. And where the release
+of position format 2 made other rows, the check is marked, so that its positions are known.
+"""
+
+import tensorflow as tf
+
+from tfseq.batching.batcher import Batcher
+from tfseq.corpus.pools import Pools
+from tfseq.errors import CheckpointError
+from tfseq.pipeline import position, revisions
+from tfseq.pipeline.opening import OpenSplit
+from tfseq.pipeline.pooling import has_fixed_pools
+from tfseq.pipeline.position import Start
+from tfseq.rows import keys
+from tfseq.rows.base import Outcomes, Rows
+from tfseq.support.log import logger
+
+_CHECK_BITS = 48
+
+
+class Checks:
+    """The last of the five integers of each position of a split."""
+
+    def __init__(self, split: OpenSplit, pools: Pools, batcher: Batcher) -> None:
+        self._split, self._pools, self._batcher = split, pools, batcher
+        self._plain = position.check_of(split.fingerprints)
+        self._marked = position.check_of({**split.fingerprints, "rows": "2"})
+        self._revised = revisions.revised_rows(split)
+
+    def of_pool(self, outcomes: Outcomes, rows: Rows, updates: tf.RaggedTensor) -> tf.Tensor:
+        """The int64 check of a pool, from what became of its examples and from its plan."""
+        check = tf.constant(self._plain, tf.int64)
+        if self._revised:
+            check = tf.where(self._revised(outcomes), tf.constant(self._marked, tf.int64), check)
+        if not self._split.has_own_code:
+            return check
+        return tf.bitwise.bitwise_xor(check, _plan_digest(rows, updates))
+
+    def resolve(self, start: Start) -> Start:
+        """Where the data goes on after a position.
+
+        Raises:
+          CheckpointError: If the position belongs to another stream of updates.
+        """
+        if start.check is None:
+            return start
+        is_known = start.pool < self._pools.numbers
+        if not (self._revised or self._split.has_own_code):
+            if is_known and start.check == self._plain:
+                return start
+        elif is_known and start.check == self._marked and not self._split.has_own_code:
+            return start
+        else:
+            check, is_revised = self._rebuilt(start) if is_known else (None, True)
+            if start.check == check or (start.check == self._plain and not is_revised):
+                return start
+            if start.check == self._plain:
+                keeps_pool = is_known and revisions.has_same_pools(self._split)
+                return _rewound(start, keeps_pool)
+        released = revisions.released_fingerprints(self._split)
+        if start.check == position.check_of(released) != self._plain:
+            # Blocks are cut by their bytes, so other values can move an example to another pool.
+            has_same_blocks = released["corpus"] == self._split.fingerprints["corpus"]
+            return _rewound(start, is_known and has_same_blocks and has_fixed_pools(self._split))
+        own_code = ", or one of your plug-ins has changed" * self._split.has_own_code
+        raise CheckpointError(
+            f"start {list(start)} is a position of another corpus, vocabulary, seed or "
+            f"batching{own_code}. Restore those, or pass start=None to begin the data anew."
+        )
+
+    def _rebuilt(self, start: Start) -> tuple[int | None, bool]:
+        """The check of a position's pool, and whether an earlier release made other rows of it."""
+        pools = self._pools.dataset(start.epoch + 1, start.epoch, start.pool)
+        for epoch, pool, slices in pools.take(1):
+            made = self._split.stages(self._pools.read(slices))
+            check = self.of_pool(made.outcomes, *self._batcher.plan(made.rows, epoch, pool))
+            return int(check), bool(self._revised and self._revised(made.outcomes))
+        return None, True
+
+
+def _rewound(start: Start, keeps_pool: bool) -> Start:
+    where = f"pool {start.pool} of epoch {start.epoch}" if keeps_pool else f"epoch {start.epoch}"
+    logger.warning(
+        "The position is from a release of tfseq that made other rows of this data. It goes on "
+        f"from the start of its {'pool' if keeps_pool else 'epoch'}, {where}, so some examples "
+        "come again, and none is skipped."
+    )
+    return start._replace(pool=start.pool if keeps_pool else 0, update=0)
+
+
+def _plan_digest(rows: Rows, updates: tf.RaggedTensor) -> tf.Tensor:
+    """A hash of which examples each update holds."""
+    indices = tf.gather(rows.fields[keys.INDEX], updates.values)
+    parts = getattr(indices, "flat_values", indices), tf.cast(updates.row_splits, tf.int64)
+    flat = tf.concat([tf.reshape(each, [-1]) for each in parts], 0)
+    return tf.bitcast(tf.fingerprint(flat[None]), tf.int64)[0] % 2**_CHECK_BITS
