@@ -84,7 +84,14 @@ def train(multi30k, folder, name):
     config = folder / f"{name}.yaml"
     config.write_text(json.dumps(config_of(multi30k, *RUNS[name]), indent=2))
     if not (folder / f"{RUNS[name][0]}.model").exists():
-        tfseq("vocab", "--config", config, "--size", 2000)
+        tfseq(
+            "vocab",
+            "--config",
+            config,
+            "--size=2000",
+            "--normalization=nmt_nfkc",
+            "--nobyte_fallback",
+        )
     tfseq("train", "--config", config, "--model_dir", folder / name)
 
 

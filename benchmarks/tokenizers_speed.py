@@ -67,7 +67,10 @@ def load(name, settings, files):
             "features": {"text": {"tokenizer": settings}},
             "data": {"train": {"files": {"text": files}}},
         }
-        build_vocabularies(config, size=16_000, model_type="bpe" if name == "bpe" else "unigram")
+        kind = "bpe" if name == "bpe" else "unigram"
+        build_vocabularies(
+            config, size=16_000, model_type=kind, normalization="nmt_nfkc", byte_fallback=False
+        )
     return tf.function(tfseq.load_tokenizer(settings).encode, [tf.TensorSpec([None], tf.string)])
 
 

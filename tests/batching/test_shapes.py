@@ -25,7 +25,8 @@ def test_batches_come_in_few_shapes_on_any_devices(tmp_path, small_model, method
         context = tf.distribute.InputContext(num_replicas_in_sync=replicas)
         batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)(context))
         assert len({tuple(value.shape for value in batch.values()) for batch in batches}) <= 3
-        assert all(len(b["index"]) % 8 == 0 and b["target_ids"].size <= cap for b in batches)
+        assert all(b["target_ids"].size <= cap for b in batches)
+        assert method == "packed" or all(len(b["index"]) % 8 == 0 for b in batches)
         assert sorted(support.indices(batches)) == list(range(500))
         updates.append({i: tuple(b["position"]) for b in batches for i in support.indices([b])})
     assert updates[0] == updates[1]
@@ -50,3 +51,15 @@ def test_a_count_of_sentences_is_met_and_topped_up(tmp_path, small_model):
     )
     batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
     assert [(len(b["index"]), b["weight"].sum()) for b in batches] == [(8, 8), (8, 7)] * 2
+
+
+def test_packed_rows_fill_their_budget_though_it_is_no_multiple_of_8():
+    config = {
+        "features": {"tokens": {"type": "ids", "max_length": 4}},
+        "data": {"train": {"records": [{"tokens": [1, 2, 3, 4]}] * 24}},
+        "batching": {"method": "packed", "fixed_shapes": 1, "max_tokens": 48},
+    }
+    batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+    assert [(b["tokens_ids"].shape, b["tokens_update_tokens"]) for b in batches] == [
+        ((12, 4), 48)
+    ] * 2

@@ -110,7 +110,7 @@ def test_existing_files_are_kept_without_overwrite(vocab, tmp_path, capsys):
     [
         (MODEL, ["--size=6"], ["abc"], "special pieces alone need 8"),
         (MODEL, [], [" "], "holds no text for source"),
-        (MODEL, [], ["\x01"], "Check the training data"),
+        (MODEL, ["--normalization=nmt_nfkc"], ["\x01"], "Check the training data"),
         (WORDS, [], [""], "holds no text for source"),
         (WORDS, ["--size=3"], ["a"], "Raise --size"),
         (WORDS, ["--min_frequency=3"], ["a a"], "occurs 2 times"),
@@ -133,3 +133,37 @@ def test_the_sample_is_bounded_and_spread_over_the_corpus():
     assert 450 < sum(int(line) < 10_000 for line in drawn) < 550
     long = "ab " * 999 + "c" * 2500
     assert "".join(sample([[long]], 10_000)) == long
+
+
+AS_WRITTEN = ["你好，世界！", "def f(x):\n\tif x:\n        return ½\r\n", "  ﬁn  …\u3000ａ "]
+
+
+@pytest.mark.parametrize("flags", [[], ["--size=120"], ["--model_type=bpe"]])
+def test_by_default_a_text_comes_back_as_it_was_written(tmp_path, flags):
+    text = {"tokenizer": MODEL | {"model": str(tmp_path / "sp.model")}}
+    records = [{"text": each} for each in SOURCE + AS_WRITTEN]
+    path = support.write_lines(tmp_path / "a.jsonl", map(json.dumps, records))
+    config = {"features": {"text": text}, "data": {"train": {"path": path}}}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    assert cli.run(["vocab", f"--config={tmp_path / 'c.yaml'}", *flags]) == 0
+    tokenizer = tfseq.load_tokenizer(text["tokenizer"])
+    texts = AS_WRITTEN + ["never seen: ☃"] * (flags != ["--size=120"])
+    assert [each.decode() for each in tokenizer.decode(tokenizer.encode(texts)).numpy()] == texts
+
+
+def test_normalization_and_symbols_can_be_asked_for(vocab):
+    assert vocab(MODEL, WORDS, "--normalization=nmt_nfkc", "--symbols=<mask>,<br>") == 0
+    pieces = sentencepiece.SentencePieceProcessor("sp.model").encode("ｂａ<br>", out_type=str)
+    assert pieces == ["▁ba", "<br>"]
+    assert support.read_lines("v.txt")[3:5] == ["<mask>", "<br>"]
+
+
+def test_the_constants_that_are_tags_become_single_tokens(vocab):
+    flags = [
+        "--set=features.source.template='<2{language}> {tag} {style} {source}'",
+        "--set=data.train.constants={language: de, tag: '>>deu<<', style: ko}",
+    ]
+    assert vocab(MODEL, MODEL, *flags) == 0
+    model = sentencepiece.SentencePieceProcessor("sp.model")
+    assert model.id_to_piece([4, 5]) == ["<2de>", ">>deu<<"]
+    assert model.encode("ko", out_type=str) == ["▁ko"]

@@ -24,8 +24,8 @@ def names_of(config, feature="label"):
 
 
 def test_the_order_is_that_of_the_names_alone():
-    labels = ["b", 10, " a ", "9", True, "O", -1, "ä"]
-    expected = ("-1", "9", "10", "O", "a", "b", "true", "ä")
+    labels = ["b", 10, " a ", "9", True, "O", 0, "ä"]
+    expected = ("0", "9", "10", "O", "a", "b", "true", "ä")
     assert names_of(settings(labelled(*labels))) == expected
     assert names_of(settings(labelled(*labels[3:]), labelled(*labels[4::-1]))) == expected
 
@@ -57,7 +57,10 @@ def test_every_split_and_a_users_dataset_get_the_ids_of_training():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        *((settings(labelled("a", bad)), ":2: label: .* needs a name") for bad in ("", None, [1])),
+        *(
+            (settings(labelled("a", bad)), ":2: label: found .*(no class|one name)")
+            for bad in ("", None, [1])
+        ),
         (settings(labelled(1.0, float("nan"))), "found nan"),
         (settings(labelled()), "no label to take its names from"),
         (settings(labelled(*range(11))), "over 10 classes"),

@@ -134,7 +134,7 @@ def test_a_damaged_store_is_rebuilt_also_for_the_job_that_holds_it(
 def test_damage_during_a_run_is_never_served(open_lines):
     store = open_lines()
     flip_a_byte(pathlib.Path(store.path))
-    with pytest.raises(tf.errors.DataLossError):
+    with pytest.raises(tf.errors.OpError, match=r"damaged.*blocks.tfrecord.*tfseq prepare"):
         store.read([0, 1, 2])
     with pytest.raises(DataError, match="damaged"):
         texts(store)

@@ -88,3 +88,20 @@ def test_wnut17_keeps_every_word(store_of, corpora):
     words = " ".join(store.values("text")).split(" ")
     assert store.examples == 3394
     assert words == [line.split("\t")[0] for line in path.read_text().split("\n") if line.strip()]
+
+
+WORDS_AND_TAGS = {"text": None, "tags": {"type": "tags", "of": "text", "names": ["O", "B"]}}
+
+
+@pytest.mark.parametrize("comment", ["# id 5239\tdomain=en", "# id abc domain=en"])
+def test_a_comment_with_as_many_fields_as_a_word_is_no_word(store_of, write, comment):
+    path = write("a.conll", f"{comment}\nhe _ _ O\n\n{comment}\n# _ _ B\n1 _ _ O\n")
+    store = store_of({"path": path, "columns": {"text": 0, "tags": 3}}, WORDS_AND_TAGS)
+    assert list(store.values("text")) == [["he"], ["#", "1"]]
+
+
+@pytest.mark.parametrize(("column", "words"), [(0, "1 3-1 2.5 / 1-2"), (1, "a b c / d")])
+def test_what_only_looks_like_a_count_of_words_loses_none(store_of, write, column, words):
+    path = write("a.conll", "1 a O\n3-1 b B\n2.5 c O\n\n1-2 d O\n")
+    store = store_of({"path": path, "columns": {"text": column, "tags": 2}}, WORDS_AND_TAGS)
+    assert list(store.values("text")) == [each.split() for each in words.split("/")]

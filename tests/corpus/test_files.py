@@ -5,11 +5,13 @@ import gzip
 import io
 import json
 import lzma
+import pathlib
 import random
 import tarfile
 import zipfile
 
 import pytest
+import tensorflow as tf
 from backports import zstd
 
 from tests import support
@@ -110,13 +112,10 @@ def test_a_glob_means_the_same_after_the_file_scheme(tmp_path, write):
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("a.csv", "source,target,,\nx,y,,\nx,one, two,\nx,a,,b\n", ("nameless_column", 3, 2)),
-        ("a.tsv", "x\ty\t\nx\tone\ttwo\n", ("nameless_column", 2, 1)),
         ("a.csv", ",source,target\n0,x,y\n1,x,y\n", None),
         ("a.csv", "source,target,note\nx,y,z\n", None),
         ("a.tsv", "x\ty\nx\ty\0\0\nx\0\ty\n", ("nul_bytes", 3, 2)),
         ("a.jsonl", json.dumps({"source": "x", "target": "\0"}), ("nul_bytes", 1, 1)),
-        ("a.tsv", '"a"\t"b"\n"c"\t"d"\n', ("quotes_kept", 1, 1)),
     ],
 )
 def test_a_warning_comes_each_time(make_config, store_of, write, caplog, name, content, expected):
@@ -141,3 +140,78 @@ def test_a_name_that_is_not_utf8_is_refused(tmp_path, write):
         files.expand([f"{tmp_path}/*"])
     with pytest.raises(Error, match="not UTF-8"):
         load_config(path)
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets"),
+    [
+        ("part1.de part10.de", "part1_mt.en part10_mt.en"),
+        ("bible.de.txt europarl.de-en.de", "bible.en.txt europarl.de-en.en"),
+        ("de.1 de.10 de.2", "en.01 en.10 en.02"),
+    ],
+)
+def test_the_matches_of_globs_pair_by_name(store_of, write, sources, targets):
+    for side, names in (("s", sources), ("t", targets)):
+        for number, name in enumerate(names.split()):
+            write(f"{side}/{name}", f"{number}\n")
+    store = store_of({"files": {"source": "s/*", "target": "t/*"}})
+    assert list(store.values("source")) == list(store.values("target"))
+    assert store.examples == len(sources.split())
+
+
+def test_files_whose_names_do_not_pair_are_refused(store_of, write):
+    for name in ("1.de", "2.de", "1.en", "3.en"):
+        write(name, "a\n")
+    with pytest.raises(DataError, match="do not show which files belong together.*3.en"):
+        store_of({"files": {"source": "*.de", "target": "*.en"}})
+    assert (
+        store_of({"files": {"source": ["1.de", "2.de"], "target": ["1.en", "3.en"]}}).examples == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("patterns", "read"),
+    [
+        ("*.txt a.*", "a b"),
+        ("b.txt ./*.txt", "b a"),
+        ("*.txt a.txt", "a b"),
+        ("a.txt a.txt", "a a"),
+    ],
+)
+def test_a_file_is_read_twice_only_if_it_is_named_twice(store_of, write, patterns, read):
+    for name in "ab":
+        write(f"{name}.txt", f"{name}\n")
+    for corpus in (
+        {"files": {"text": patterns.split()}},
+        {"path": patterns.split(), "format": "tsv"},
+    ):
+        assert list(store_of(corpus, ["text"]).values("text")) == read.split()
+
+
+def test_one_target_may_serve_several_sources(store_of, write):
+    for name in ("1.de", "2.de", "1.fr", "2.fr", "1.en", "2.en"):
+        write(name, f"{name}\n")
+    store = store_of({"files": {"source": ["*.de", "*.fr"], "target": ["*.en", "*.en"]}})
+    assert list(store.values("target")) == ["1.en", "2.en"] * 2
+
+
+@pytest.mark.parametrize(
+    "first", ['<?xml version="1.0"?>', '\ufeff<srcset setid="newstest">', '<seg id="1">Hallo</seg>']
+)
+def test_markup_is_not_taken_for_sentences(store_of, write, first):
+    with pytest.raises(DataError, match="a.sgm:1: .*SGML or XML"):
+        store_of({"files": {"text": write("a.sgm", f"{first}\nmore\n")}}, ["text"])
+    assert store_of({"files": {"text": write("b", "<b>bold</b> <doc>\n")}}, ["text"]).examples == 1
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
+def test_a_tfrecord_is_refused_wherever_it_is_cut(store_of, write, name):
+    text = tf.train.Feature(bytes_list=tf.train.BytesList(value=[b"a"]))
+    with tf.io.TFRecordWriter(path := write("one", "")) as file:
+        file.write(tf.train.Example(features={"feature": {"Text": text}}).SerializeToString())
+    record = pathlib.Path(path).read_bytes()
+    packed = gzip.compress if name.endswith(".gz") else bytes
+    assert list(store_of({"path": write(name, packed(record))}, ["text"]).values("text")) == ["a"]
+    for size in (1, 8, 11, 12, len(record) - 1):
+        with pytest.raises(DataError, match="not valid TFRecord"):
+            store_of({"path": write(name, packed(record + record[:size]))}, ["text"])

@@ -131,16 +131,19 @@ def test_a_bad_table_gives_file_line_and_cause(store_of, write, name, content, o
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "options", "warning"),
+    ("name", "content", "options", "message"),
     [
-        ("a.csv", "a,b\nc,d\n", {"columns": {"source": 0, "target": 1}}, "taken for a header"),
+        ("a.csv", "a,b\nc,d\n", {"columns": {"source": 0, "target": 1}}, "a header or an example"),
         ("a.tsv", as_csv(PAIRS * 2, delimiter="\t"), {}, "quoting: csv"),
         ("a.tsv", '"a"\t"b"\n"c"\t"d"\n', {}, "quoting: csv"),
+        ("a.csv", "source,target,,\nx,y,,\nx,one, two,\n", {}, "'two' stands in column 2"),
+        ("a.tsv", "de\tfr\nJa.\tOui.\n", {}, "a header or an example"),
+        ("a.tsv", "x\ty\t\nx\tone\ttwo\n", {}, "'two' stands in column 2"),
     ],
 )
-def test_a_doubtful_default_warns_once(store_of, write, caplog, name, content, options, warning):
-    store_of({"path": write(name, content), **options})
-    assert caplog.text.count(warning) == 1
+def test_a_doubtful_default_is_refused(store_of, write, name, content, options, message):
+    with pytest.raises(DataError, match=f"{name}:\\d: .*{message}"):
+        store_of({"path": write(name, content), **options})
 
 
 @pytest.mark.parametrize(

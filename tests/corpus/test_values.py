@@ -34,7 +34,8 @@ def test_values_as_people_write_them(settings, given, expected):
     [
         *[(NUMBER, bad, "finite") for bad in ("1,5", "1_0", "", "nan", "1e39", float("nan"), True)],
         (NUMBER, 10**400, "finite"),
-        *[(LABEL, bad, "whole number") for bad in ("-1", "1.5", "cat", 2**31, None, "1e999")],
+        *[(LABEL, bad, "whole number") for bad in ("1.5", "cat", 2**31, "1e999")],
+        *[(LABEL, bad, "set the feature's `ignore") for bad in ("-1", None, " ")],
         (NAMED, "Positive", "Did you mean 'positive'"),
         (NAMED, 1, "remove `names`"),
         (IDS, "1,2", "Write ids like"),

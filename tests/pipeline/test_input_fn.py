@@ -126,7 +126,7 @@ def test_training_drops_and_counts_what_evaluation_keeps(configure, reference, c
     assert sources[1] == sources[3] == []
     assert targets[2] == [reference.eos_id()]
     assert sources[4] == reference.encode(long)[:12]
-    assert targets[5] == [*reference.encode(long)[:11], reference.eos_id()]
+    assert targets[5] == reference.encode(long)[:12]
 
 
 def test_a_large_corpus_logs_its_drops_from_the_graph(configure, capfd):
@@ -175,14 +175,14 @@ def test_gzip_changes_nothing(configure, tmp_path):
     assert same_batches(epoch(config), plain)
 
 
-def test_truncation_keeps_both_marks_and_pad_to_fixes_the_shape(configure, reference):
+def test_a_truncated_target_has_no_end_and_pad_to_fixes_the_shape(configure, reference):
     config = configure(feature={"pad_to": 16, "overflow": "truncate", "bos": True}, max_tokens=100)
     input_fn = tfseq.make_input_fn(config, epochs=1)
     assert input_fn().element_spec["source_ids"].shape.as_list() == [None, 16]
     batches = as_numpy(input_fn())
     assert max(len(batch["index"]) for batch in batches) == 6
     bos, eos = reference.bos_id(), reference.eos_id()
-    expected = [[bos, *ids[:14], eos] for ids in reference.encode(TARGETS)]
+    expected = [[bos, *ids, eos][:16] for ids in reference.encode(TARGETS)]
     assert ids_by_index(batches, "target") == dict(enumerate(expected))
     pairs = zip(reference.encode(SOURCES), reference.encode(TARGETS), strict=True)
     assert input_fn.stats()["cut"] == sum(len(s) > 15 or len(t) > 14 for s, t in pairs)
@@ -197,11 +197,11 @@ def test_split_pieces_add_up_to_the_line(configure, reference):
         (b, [ids[:n].tolist() for ids, n in zip(b["target_ids"], b["target_length"], strict=True)])
         for b in batches
     )
-    assert list(tfseq.restore_order(rows)) == [
-        [*ids[start : start + 8], reference.eos_id()]
-        for ids in reference.encode(lines)
-        for start in range(0, max(len(ids), 1), 8)
-    ]
+    pieces = list(tfseq.restore_order(rows))
+    eos = reference.eos_id()
+    assert sum(pieces, []) == [id_ for ids in reference.encode(lines) for id_ in (*ids, eos)]
+    assert all(len(each) in (8, 9) or each[-1] == eos for each in pieces)
+    assert [eos] not in pieces[1:]
 
 
 @pytest.mark.parametrize(

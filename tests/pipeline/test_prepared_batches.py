@@ -109,7 +109,7 @@ def test_each_method_gives_the_same_batches_and_resumes_the_others_position(pair
 
 def test_nothing_is_tokenized_and_no_text_is_read(pairs, compare, monkeypatch):
     transforms = [{"type": name} for name in ("duplicates", "copies", shorten)]
-    transforms.append({"type": "mask_tokens", "feature": "target"})
+    transforms.append({"type": "mask_tokens", "feature": "target", "mask_token": "<unk>"})
     config, online, _, batches, _ = compare(pairs(transforms), BOTH)
     expected, input_fn = online.stats(), tfseq.make_input_fn(config, epochs=2)
     assert {"duplicates", "copies", "empty"} <= expected["dropped"].keys()

@@ -1,5 +1,6 @@
 """`prepare` as a job: stale ids, shares of the work, kills and a full disk."""
 
+import errno
 import gc
 import importlib
 import json
@@ -13,11 +14,13 @@ import sys
 
 import pytest
 import sentencepiece
+import tensorflow as tf
 
 import tfseq
 from tests import support
 from tfseq import cli
-from tfseq.corpus import id_store
+from tfseq.corpus import cache_folders, id_store
+from tfseq.support import files, order
 
 LINES = support.sentences(1500)
 BOTH = ("source", "target")
@@ -42,7 +45,7 @@ id_store.IdStore.write_part = stalling
 tfseq.prepare("config.json")
 """
 TABLED = """
-import numpy as np, tensorflow as tf
+import tensorflow as tf
 
 class Step:
     def __init__(self):
@@ -52,7 +55,7 @@ class Step:
     def __call__(self, examples, random):
         known = self.table.lookup(examples["source"])
         text = tf.cond(tf.size(known) > 0, lambda: examples["source"] + known, lambda: known)
-        keep = tf.numpy_function(np.copy, [tf.gather(self.flags, examples["index"])], tf.bool)
+        keep = tf.gather(self.flags, examples["index"])
         return {"source": text, "keep": keep}
 """
 
@@ -141,7 +144,9 @@ def test_what_comes_after_tokenizing_may_change_and_what_comes_before_may_not(co
     config |= {"seed": 7, "batching": {"method": "packed", "max_tokens": 900}}
     for feature in config["features"].values():
         feature |= {"max_length": 30, "overflow": "truncate"}
-    config["data"]["train"]["transforms"] = [{"type": "mask_tokens", "feature": "source"}]
+    config["data"]["train"]["transforms"] = [
+        {"type": "mask_tokens", "feature": "source", "mask_token": "<unk>"}
+    ]
     assert prepared(config) == BOTH
     tfseq.prepare(config)
     assert parts() == written
@@ -186,6 +191,47 @@ def test_a_damaged_part_is_not_read_and_is_made_again(config, caplog):
     tfseq.prepare(config)
     assert {name for name, time in parts().items() if time != written[name]} == {damaged.name}
     assert_reads_true_ids(config)
+
+
+def test_damage_that_leaves_no_trace_is_named_and_repaired(config, monkeypatch):
+    tfseq.prepare(config)
+    (part,) = pathlib.Path("cache").glob("*/part-2.blocks.tfrecord")
+    stamp, before = files.stamp, files.stamp(str(part))
+    part.write_bytes(part.read_bytes().replace(b"ready", b"reads"))
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "stamp", lambda path: before if path == str(part) else stamp(path))
+        with pytest.raises(tf.errors.OpError, match=f"damaged.*{part.parent.name}.*tfseq prepare"):
+            support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+        assert tfseq.prepare(config)["train"]["complete"]
+    assert_reads_true_ids(config)
+
+
+def test_damaged_filter_bits_and_memos_are_made_again(config, monkeypatch):
+    monkeypatch.setattr(order, "SAMPLE_EXAMPLES", 512)
+    config["data"]["train"]["transforms"] = ["duplicates"]
+    before = tfseq.make_input_fn(config).stats()
+    stored = cache_folders.listing(pathlib.Path("cache"))
+    (bits,) = (each.folder / "blocks.tfrecord" for each in stored if each.kind == "filter")
+    for path in (bits, *pathlib.Path("cache").glob("*/memo-*")):
+        content = path.read_bytes()
+        path.write_bytes(content[:20] + bytes([content[20] ^ 255]) + content[21:])
+    assert tfseq.make_input_fn(config).stats() == before
+
+
+def test_a_complete_cache_may_be_a_copy_and_read_only(config, monkeypatch):
+    config["data"]["train"]["transforms"] = ["duplicates"]
+    tfseq.prepare(config)
+    config["cache_dir"] = str(shutil.copytree("cache", "copy"))
+    opened = os.open
+
+    # Permissions would not stop the root user.
+    def read_only(path, flags, *others, **options):
+        if "copy" in pathlib.Path(path).parts and flags & (os.O_RDWR | os.O_WRONLY | os.O_CREAT):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return opened(path, flags, *others, **options)
+
+    monkeypatch.setattr(os, "open", read_only)
+    assert prepared(config) == BOTH
 
 
 def test_a_full_disk_gives_a_message_and_harms_nothing(config):

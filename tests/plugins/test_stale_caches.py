@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import tfseq
 from tests import support
+from tfseq.corpus import open_store
 from tfseq.support import graphs, order
 
 # Its graph holds no word, so only the files tell two vocabularies apart.
@@ -117,3 +118,93 @@ def test_graphs_with_the_same_ops_differ_by_their_wiring():
     keys = [key(each) for each in functions]
     assert len(set(keys)) == len(functions)
     assert [key(each) for each in functions] == keys
+
+
+FORMAT = """
+import pathlib
+from helper import PREFIX
+
+def read(file):
+    import lazy
+    ending = (pathlib.Path(__file__).parent / "ending.txt").read_text()
+    for _, line in file.lines():
+        yield {"text": f"{PREFIX}{lazy.changed(line)}{ending}"}
+"""
+
+
+@pytest.mark.parametrize("after_import", [False, True])
+@pytest.mark.parametrize(
+    ("name", "edited", "text"),
+    [
+        ("helper.py", "PREFIX = '>'", ">a a b."),
+        ("lazy.py", "def changed(line): return line.upper()", "<A A B."),
+        ("ending.txt", "!", "<a a b!"),
+        ("reader.py", FORMAT.replace("{ending}", "?"), "<a a b?"),
+    ],
+    ids=["helper", "lazy", "data", "reader"],
+)
+def test_a_format_is_run_again_after_any_edit(config, module, name, edited, text, after_import):
+    sources = {"reader": FORMAT, "helper": "PREFIX = '<'", "lazy": "def changed(line): return line"}
+    config["data"]["train"] = {"path": "text.txt", "format": "reader:read"}
+
+    def stored():
+        return open_store(tfseq.load_config(config).sources("train")[0], "cache")
+
+    def start_a_process():
+        for each in sources:
+            module(each, pathlib.Path(f"{each}.py").read_text())
+
+    pathlib.Path("ending.txt").write_text(".")
+    for each, source in sources.items():
+        module(each, source)
+    first = stored()
+    start_a_process()
+    assert stored().path == first.path and list(first.values("text")) == ["<a a b."]
+    pathlib.Path(name).write_text(edited)
+    if after_import:
+        stored()
+    start_a_process()
+    assert list(stored().values("text")) == [text]
+
+
+BLOCKING = """
+import os, tensorflow as tf
+
+def blocked():
+    return open(os.environ["BLOCKLIST"], "rb").read().split()
+
+def in_python(examples, random):
+    keep = tf.numpy_function(
+        lambda texts: [[each not in blocked() for each in texts]], [examples["text"]], tf.bool
+    )
+    return {"keep": tf.reshape(keep, [-1])}
+
+class InTable:
+    def __init__(self):
+        pairs = tf.lookup.KeyValueTensorInitializer(blocked(), [1] * len(blocked()))
+        self.table = tf.lookup.StaticHashTable(pairs, 0)
+
+    def __call__(self, examples, random):
+        return {"keep": self.table.lookup(examples["text"]) == 0}
+"""
+
+
+@pytest.mark.parametrize("name", ["in_python", "InTable"])
+def test_an_edited_blocklist_meets_neither_ids_nor_a_position(config, module, monkeypatch, name):
+    module("blocking", BLOCKING)
+    monkeypatch.setenv("BLOCKLIST", support.write_lines("list", ["a"]))
+    support.write_lines("text.txt", ["a", "b", "a b"] * 4)
+    config["data"]["train"]["transforms"] = [{"type": f"blocking:{name}"}]
+    config["batching"] = {"max_sentences": 2}
+    tfseq.prepare(config)
+    first, *rest = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+    module("blocking", f"# A comment changes no update.{BLOCKING}")
+    resumed = tfseq.make_input_fn(config, epochs=1, start=first["position"])
+    assert support.same_batches(support.as_numpy(resumed()), rest)
+
+    tfseq.prepare(config)
+    support.write_lines("list", ["b"])
+    batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+    assert sorted(support.indices(batches)) == [at for at in range(12) if at % 3 != 1]
+    with pytest.raises(tfseq.CheckpointError, match="one of your plug-ins has changed"):
+        tfseq.make_input_fn(config, start=first["position"])

@@ -210,11 +210,13 @@ def test_multi30k_is_clean_with_its_own_vocabulary_and_not_with_another(corpora,
 
 
 def test_a_readers_warnings_are_findings_of_every_check(tmp_path):
-    (tmp_path / "a.csv").write_text("text,\n1,2\n")
-    config = {"features": {"text": {"type": "ids"}}, "data": {"eval": {"path": "a.csv"}}}
+    (tmp_path / "a.csv").write_text("text\na\0\n")
+    words = support.write_lines(tmp_path / "words", ["a\0"])
+    text = {"tokenizer": {"type": "whitespace", "vocabulary": words}}
+    config = {"features": {"text": text}, "data": {"eval": {"path": "a.csv"}}}
     for _ in range(2):
         (finding,) = run_check(tmp_path, config)[1]["findings"]
-        assert finding["kind"] == "nameless_column" and "a.csv:2: '2'" in finding["message"]
+        assert finding["kind"] == "nul_bytes" and "a.csv:2: text" in finding["message"]
 
 
 def test_each_example_is_tokenized_once_past_the_sample(tmp_path):

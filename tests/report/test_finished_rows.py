@@ -38,12 +38,12 @@ def test_check_marks_the_trained_tokens_and_gives_their_share(tmp_path, capsys):
     found = json.loads((tmp_path / "r.json").read_text())["splits"]["eval"]
     rows = [
         "[CLS]| a| :⟦ b|a| c|[SEP]⟧",
-        f"[CLS]{'| q' * 9}|…19 more…{'| q' * 9}| :⟦ b|a| c|[SEP]⟧",
+        f"[CLS]{'| q' * 9}|…23 more…{'| q' * 10}",
         *["⟦ a=<b>⟧b⟦ c=O⟧"] * 2,
     ]
     assert [row["text"] for row in found["rows"]] == rows
     shares = [each["trained_share"] for each in found["features"].values()]
-    assert (shares, found["cut_share"]) == ([8 / 50, 2 / 3], 0.5)
+    assert (shares, found["cut_share"]) == ([4 / 50, 2 / 3], 0.5)
     printed = capsys.readouterr().out
-    assert all(each in printed for each in (*rows, "16.0%", "50.0%"))
+    assert all(each in printed for each in (*rows, "8.0%", "50.0%"))
     assert "⟦ a=&lt;b&gt;⟧" in (tmp_path / "r.html").read_text()

@@ -91,3 +91,11 @@ def test_a_bad_record_is_named_by_its_line(config, record, message):
 def test_config_errors(config, overrides, message):
     with pytest.raises(tfseq.ConfigError, match=message):
         tfseq.load_config(config, overrides)
+
+
+@pytest.mark.parametrize("mode", ["eval", "infer"])
+def test_outside_training_no_word_is_cut_off(config, mode):
+    config["features"]["text"]["max_length"] = 6
+    config["data"][mode] = {"records": [{"text": ["a"] * 17, "tags": ["O"] * 17}]}
+    word_ids = tfseq.make_input_fn(config, mode).split.sampled.rows.fields["text_word_ids"]
+    assert [each for each in word_ids.values.numpy() if each >= 0] == list(range(17))

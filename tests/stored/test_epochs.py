@@ -15,7 +15,10 @@ PINNED = json.loads(epochs.DIGESTS.read_text())
 def cases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("epochs")
     epochs.write_corpora(folder)
-    return epochs.cases(folder)
+    cases = epochs.cases(folder)
+    # Its release put an EOS after every piece.
+    cases["split"][0]["features"]["text"]["eos_after_cut"] = True
+    return cases
 
 
 def is_as_released(name, cases):

@@ -114,9 +114,10 @@ def test_whole_words_are_chosen_together(tmp_path, small_model, kind):
     else:
         text, settings["undo"] = "ba@@ ba@@ ko su ko@@ su", "@@"
         settings["vocabulary"] = support.write_lines(
-            tmp_path / "list", ["ba@@", "ko", "ko@@", "su"]
+            tmp_path / "list", ["ba@@", "ko", "ko@@", "su", "<mask>"]
         )
     transform = {"type": "mask_tokens", "feature": "text", "rate": 0.4, "whole_words": True}
+    transform |= {"mask_token": "<unk>"} if kind == "sentencepiece" else {}
     input_fn = tfseq.make_input_fn(
         config_of(tmp_path, {"tokenizer": settings}, [text] * 1000, [transform])
     )
@@ -132,7 +133,7 @@ def test_text_steps_take_the_fields_of_a_template_and_masks_its_row(tmp_path, sm
     records = [{"a": a, "b": "ko ko"} for a in ("BA", "BA", "ko ko", "MA SU")]
     feature = {"tokenizer": {"type": "sentencepiece", "model": small_model}}
     transforms = ["copies", "duplicates", {"type": "case_noise", "feature": "a", "lower": 1}]
-    transforms.append({"type": "mask_tokens", "feature": "text", "rate": 1})
+    transforms.append({"type": "mask_tokens", "feature": "text", "rate": 1, "mask_token": "<s>"})
     config = {
         "features": {"text": {**feature, "template": "{a}</s>{b}"}},
         "data": {"train": {"records": records, "transforms": transforms}},
@@ -174,7 +175,7 @@ def test_with_everything_on_updates_repeat_anywhere_and_change_each_epoch(tmp_pa
             *("copies", "duplicates", "in_eval"),
             {"type": "word_noise", "feature": "source", "drop": 0.1, "blank": 0.1, "shuffle": 3},
             {"type": "case_noise", "feature": "source", "title": 0.1},
-            {"type": "mask_tokens", "feature": "source"},
+            {"type": "mask_tokens", "feature": "source", "mask_token": "<unk>"},
         ]
     }
     input_fn = tfseq.make_input_fn(config, epochs=2)

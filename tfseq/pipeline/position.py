@@ -31,8 +31,10 @@ class Start(NamedTuple):
 def plan_fingerprint(config: Config, mode: Mode) -> str:
     """Covers each setting that decides the updates. Defaults stay out, so new keys can be added."""
     split = config.split(mode)
+    # Where `eos_after_cut` changes a plan, the check is marked; see `resuming`.
+    apart = {"tokenizer", "embedding_rows", "eos_after_cut"}
     features = {
-        name: feature.model_dump(exclude_defaults=True, exclude={"tokenizer", "embedding_rows"})
+        name: feature.model_dump(exclude_defaults=True, exclude=apart)
         for name, feature in config.features.items()
     }
     batching = config.batching_for(mode).model_dump(exclude_defaults=True, exclude={*DEVICE_CAPS})

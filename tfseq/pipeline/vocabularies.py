@@ -24,7 +24,7 @@ def build_vocabularies(config: ConfigLike, *, overwrite: bool = False, **options
     """
     parsed = parse_config(config)
 
-    texts, tags = (functools.partial(each, parsed) for each in (_texts, _tags))
+    texts, tags = functools.partial(_texts, parsed), functools.partial(_tags, parsed)
     workshop, files = Workshop(texts, BuildOptions(**options), tags), _files(parsed)
     wanted = files if overwrite else {path: files[path] for path in missing_files(parsed)}
     _check_kept(files, wanted)

@@ -54,7 +54,7 @@ class SequenceRows(RowMaker):
         self.has_marks_in_template = any(each.has_marks_in_template for each in sequences)
         paddings = {key: each.paddings[key] for each in sequences for key in each.paddings}
         limits = [each.feature.pad_to or each.encoder.limit for each in sequences]
-        if job.nested:
+        if job.nested and not job.fixed_shapes:
             limits.append(job.max_tokens)
         self.shapes = RowShapes(
             self._unclaimed(paddings)

@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 
@@ -6,9 +7,11 @@ import tensorflow as tf
 
 import tfseq
 from tests import support
+from tests.rows.templates.conftest import PIECES
 from tests.rows.templates.reference import expected, rows_of, sampled
 from tests.rows.templates.test_fields import KEYS, ids
 from tests.tokenizers.huggingface import families
+from tfseq import cli
 
 TURNS = {
     "system": "[MASK]{content}",
@@ -125,3 +128,105 @@ def test_a_store_is_checked_again_for_fewer_roles(configure):
 def test_a_turn_has_one_field(configure, template, message):
     with pytest.raises(tfseq.ConfigError, match=message):
         tfseq.load_config(configure([], template=template))
+
+
+def said(role, content, **others):
+    return {"role": role, "content": content, **others}
+
+
+ANSWER = [said("assistant", "b")]
+WHOLE_RECORDS = [
+    ({"input": [said("user", "a"), *ANSWER], "System": "c"}, "s c, u a, z B"),
+    ({"input": [said("system", "c"), *ANSWER], "system": "c", "prompt": "a"}, "s c, u a, z B"),
+    ({"input": [said("user", "a"), *ANSWER], "prompt": "a", "tools": "[]"}, "u a, z B"),
+    ({"input": ANSWER, "prompt": [said("user", "a")], "system": None}, "u a, z B"),
+    ({"input": [said("user", "a"), *ANSWER], "prompt": [said("user", "a")]}, "u a, z B"),
+    ({"input": [said("assistant", "a", weight=0), *ANSWER]}, "z a, z B"),
+    (
+        {"input": [said("assistant", "a", train=False), said("assistant", "b", weight=1)]},
+        "z a, z B",
+    ),
+    ({"input": [said("assistant", "a", loss_weight=0.0, tool_calls=None), *ANSWER]}, "z a, z B"),
+    (
+        {"input": [said("assistant", [{"type": "text", "text": each} for each in ("a ", "b")])]},
+        "z A B",
+    ),
+]
+SHORT_TURNS = {"system": "sep {content} :", "user": "u {content} :", "assistant": "z {content} :"}
+
+
+def shown(row, mask):
+    words = [PIECES[id_].upper() if on else PIECES[id_] for id_, on in zip(row, mask, strict=True)]
+    return " ".join(words).replace("sep", "s").replace(" :", ",").removesuffix(",")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+def test_every_part_of_a_record_is_shown(configure, tmp_path, suffix):
+    records, texts = zip(*WHOLE_RECORDS, strict=True)
+    config = configure(records, template=SHORT_TURNS, train_on="assistant", system="{system}")
+    if suffix == "csv":
+        with open(path := tmp_path / "a.csv", "w", newline="") as file:
+            table = csv.DictWriter(file, ["input", "system", "prompt", "tools"])
+            table.writeheader()
+            for record in records:
+                table.writerow(
+                    {
+                        k.lower(): json.dumps(v) if isinstance(v, list) else v
+                        for k, v in record.items()
+                    }
+                )
+        config["data"]["train"] = {"path": path}
+    rows, _ = sampled(config, "train", "input_ids", "input_loss_mask")
+    assert tuple(shown(*row) for row in rows.values()) == texts
+
+
+def test_columns_and_constants_can_give_the_system_message(configure):
+    config = configure([{"input": ANSWER, "rules": "c"}, {"input": ANSWER}], template=SHORT_TURNS)
+    config["features"]["input"] |= {"train_on": "assistant", "system": "q {tone}"}
+    corpus = {"columns": {"system": "rules"}, "constants": {"tone": "a"}}
+    config["data"] = {"train": config["data"]["train"] | corpus}
+    rows, _ = sampled(config, "train", "input_ids", "input_loss_mask")
+    assert [shown(*row) for row in rows.values()] == ["s c, z B", "s q a, z B"]
+    config["data"]["train"]["columns"] = {"system": "rulez"}
+    with pytest.raises(tfseq.DataError, match="no key 'rulez'"):
+        tfseq.make_input_fn(config)
+    config["features"]["input"]["system"] = "q {tone} {rules}"
+    with pytest.raises(tfseq.ConfigError, match="columns: {system: rules}"):
+        tfseq.make_input_fn(config)
+
+
+def test_a_dataset_s_chats_have_their_parts_too(configure):
+    turns = {"role": ["assistant"] * 2, "content": ["a", "b"], "weight": [0, 1]}
+    config = configure([], template=SHORT_TURNS, train_on="assistant")
+    examples = tf.data.Dataset.from_tensors({"input": turns, "system": "c", "prompt": "q"})
+    batches = support.as_numpy(tfseq.batches(examples, config))
+    assert shown(*rows_of(batches, "input_ids", "input_loss_mask")[0]) == "s c, u q, z a, z B"
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"input": ANSWER, "tools": [{"name": "f"}]}, "the record has tools"),
+        ({"input": [said("system", "a")], "system": "b"}, "another system message"),
+        ({"input": [said("assistant", "a", function_call={"name": "f"})]}, "has function_call"),
+        ({"input": [said("assistant", "a", reasoning_content="hm")]}, "has reasoning_content"),
+        ({"input": [said("user", [{"type": "image_url"}])]}, "a part of type 'image_url'"),
+        ({"input": [said("assistant", "a", weight=0.5)]}, "weight is 0.5"),
+        ({"input": [said("assistant", "a", weight=0)]}, "has no loss mask"),
+    ],
+)
+def test_a_part_that_cannot_be_shown_is_refused(configure, record, message):
+    with pytest.raises(tfseq.DataError, match=f"a.jsonl:1: input: .*{message}"):
+        tfseq.make_input_fn(configure([record], template=TURNS))
+
+
+def test_filters_count_a_chat_s_words(configure):
+    config = configure([chat("u a a", "z b"), chat("u a", "z b"), chat("z a b c")], **CHAT)
+    config["data"]["train"]["transforms"] = [{"type": "min_words", "min": 3}]
+    assert list(sampled(config, "train", "input_ids")[0]) == [0, 2]
+
+
+def test_a_template_s_own_tokens_do_not_count_as_shattered_words(configure, tmp_path, capsys):
+    path = support.write_lines(tmp_path / "c.json", [json.dumps(configure([chat("z b")], **CHAT))])
+    assert cli.run(["check", f"--config={path}"]) == 0
+    assert "shatter" not in capsys.readouterr().out

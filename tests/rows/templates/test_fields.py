@@ -258,3 +258,17 @@ def test_a_config_with_constants_survives_being_written(configure):
     loaded = tfseq.load_config(config)
     assert tfseq.load_config(json.loads(json.dumps(loaded.as_written()))) == loaded
     assert loaded.split_for_other_data("infer").constants == {"tag": "b"}
+
+
+def test_one_text_under_two_tags_is_no_duplicate(configure):
+    config = configure([{"text": "a"}] * 2, template="{tag} {text}")
+    corpora = [config["data"]["train"] | {"constants": {"tag": tag}} for tag in "bcb"]
+    config["data"] = {"train": {"corpora": corpora, "transforms": ["duplicates"]}}
+    assert sampled(config, "train", "input_ids")[0] == {0: (ids("b a"),), 2: (ids("c a"),)}
+
+
+def test_a_constant_that_the_vocabulary_lacks_is_refused(configure):
+    config = configure([{"text": "a"}], template="{tag} {text}")
+    config["data"] = {"train": config["data"]["train"] | {"constants": {"tag": ">>deu<<"}}}
+    with pytest.raises(tfseq.ConfigError, match="constant '>>deu<<', which its tokenizer does not"):
+        tfseq.make_input_fn(config)

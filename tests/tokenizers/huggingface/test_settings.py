@@ -10,7 +10,7 @@ import pytest
 
 import tfseq
 from tests.tokenizers.huggingface import families
-from tfseq.training import model_dir
+from tfseq.training import checkpoints, model_dir
 
 
 def spec_of(family):
@@ -165,3 +165,55 @@ def test_what_cannot_be_run_exactly_is_refused_when_the_config_loads(
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     with pytest.raises(tfseq.VocabularyError, match=f"{re.escape(named)}.*cannot run that exactly"):
         tfseq.load_config(config_of(tmp_path))
+
+
+def write_beside(folder, **files):
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+def test_the_other_files_of_a_folder_add_tokens_and_name_their_roles(folder):
+    size, spec = load(folder).vocab_size, spec_of("roberta")
+    write_beside(folder, tokenizer=spec | {"padding": {"pad_token": "<unk>"}})
+    assert load(folder).pad_id == 3
+    write_beside(folder, special_tokens_map={"eos_token": {"content": "<end>"}})
+    assert roles(load(folder)) == (0, size, 3)
+    added = {str(size + 1): {"content": "<end>", "special": True}, str(size): {"content": "bako"}}
+    write_beside(folder, tokenizer_config={"added_tokens_decoder": added, "pad_token": "<end>"})
+    tokenizer = load(folder)
+    assert (roles(tokenizer), tokenizer.vocab_size) == ((0, 2, size + 1), size + 2)
+    assert tokenizer.encode(["bako"]).to_list() == [[size]]
+
+
+def test_the_config_s_options_replace_those_of_the_normalizer(tmp_path):
+    reference = families.FAMILIES["bert"]()
+    families.saved(reference, tmp_path)
+    write_beside(tmp_path, tokenizer_config={"do_lower_case": False, "strip_accents": False})
+    before = reference.encode("BA bä", add_special_tokens=False).ids
+    reference.normalizer.lowercase = reference.normalizer.strip_accents = False
+    after = reference.encode("BA bä", add_special_tokens=False).ids
+    assert load(tmp_path).encode(["BA bä"]).to_list() == [after] != [before]
+    assert load(tmp_path, as_is=True).encode(["BA bä"]).to_list() == [before]
+
+
+def test_a_model_and_a_position_outlive_the_reading_of_the_whole_folder(folder, tmp_path, caplog):
+    write_beside(folder, special_tokens_map={"additional_special_tokens": ["<new>"]})
+    data = {"train": {"records": [{"text": "ba"}] * 3}}
+
+    def config(**more):
+        return config_of(str(folder), **more) | {"data": data, "batching": {"max_sentences": 1}}
+
+    (batch,) = tfseq.make_input_fn(config(as_is=True))().take(1)
+    tfseq.make_input_fn(config(), start=batch["position"])
+    assert "start of its pool" in caplog.text
+
+    state = checkpoints.State(tokenizers={"text": load(folder, as_is=True).fingerprint})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoints, "latest", lambda _: "checkpoint")
+        patch.setattr(checkpoints, "read_state", lambda _: state)
+        assert model_dir.config_for(str(tmp_path), config()).tokenizers["text"].as_is
+
+
+def test_gpt2_s_documents_end(download):
+    tokenizer = load(download("openai-community/gpt2", "tokenizer.json"))
+    assert (tokenizer.bos_id, tokenizer.eos_id) == (50256, 50256)

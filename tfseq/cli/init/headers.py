@@ -4,16 +4,9 @@ import re
 import statistics
 from collections.abc import Collection, Sequence
 
+from tfseq.support.languages import are_languages
+
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
-# ISO 639-1's codes, with the usual codes of three letters and English names of large languages.
-_LANGUAGES = re.compile(
-    r"(af|am|ar|az|be|bg|bn|bs|ca|cs|cy|da|de|el|en|eo|es|et|eu|fa|fi|fr|ga|gl|gu|ha|he|hi|hr|hu"
-    r"|hy|id|ig|is|it|ja|ka|kk|km|kn|ko|lt|lv|mk|ml|mn|mr|ms|mt|my|nb|ne|nl|nn|no|pa|pl|ps|pt|ro|ru"
-    r"|si|sk|sl|so|sq|sr|sv|sw|ta|te|th|tl|tr|uk|ur|uz|vi|xh|yo|zh|zu"
-    r"|ara|ces|cmn|deu|eng|fra|hin|ita|jpn|kor|nld|pol|por|rus|spa|tur|ukr|zho)([-_][a-z]{2,4})?"
-    r"|arabic|chinese|czech|dutch|english|french|german|hindi|italian|japanese|korean|polish"
-    r"|portuguese|russian|spanish|turkish|ukrainian"
-)
 _FEWEST_ROWS_PER_CLASS = 4
 
 
@@ -26,7 +19,7 @@ def has_header(
     names, numbers = list(filter(None, first)), list(map(str, range(len(first))))
     if any(each in known_names for each in names) or (len(first) > 1 and first == numbers):
         return True
-    if len(set(names)) == len(names) > 1 and all(map(_LANGUAGES.fullmatch, names)):
+    if are_languages(names):
         return True
     if not all(map(_may_begin_with_a_name, columns)):
         return False

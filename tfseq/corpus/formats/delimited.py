@@ -13,6 +13,7 @@ from tfseq.corpus.formats.table_rows import Row, literal_rows, quoted_rows
 from tfseq.corpus.records import Malformed, Reading, chunked
 from tfseq.corpus.source import PART_PREFIX, Source
 from tfseq.errors import DataError
+from tfseq.support.languages import are_languages
 
 _SAMPLE_ROWS = 100
 _DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
@@ -157,14 +158,18 @@ class _Table:
             yield line, row
 
     def _require_clear_header(self) -> None:
-        """With columns by number, only a feature's name shows that a CSV file has a header."""
+        """Raises if the default may lose an example, or train on a header."""
         corpus, header = self._source.corpus, self._header
-        if not header or self._options.header or not corpus.columns or corpus.names_columns:
+        if self._options.header is not None or corpus.names_columns:
             return
-        if not any(_named(header, name) for name in self._source.features):
+        is_in_doubt = are_languages(self._first)
+        if header:
+            is_named = any(_named(header, name) for name in self._source.features)
+            is_in_doubt = bool(corpus.columns) and not is_named
+        if is_in_doubt:
             raise DataError(
-                f"{self._path}:{self._line}: {reprlib.repr(header)} may be a header or an example. "
-                "Set `header: true` or `header: false`."
+                f"{self._path}:{self._line}: {reprlib.repr(self._first)} may be a header or an "
+                "example. Set `header: true` or `header: false`."
             )
 
     def _nameless_places(self, read: Sequence[int | None]) -> list[int]:

@@ -39,7 +39,7 @@ class Part(NamedTuple):
 Run = Sequence[Part]
 
 
-class Tokens(NamedTuple):
+class RunTokens(NamedTuple):
     ids: tf.RaggedTensor
     codes: tf.RaggedTensor
     # For each of the flat tokens, the place of its run among those of all examples.
@@ -70,7 +70,7 @@ class RunTokenizer:
         self._parts = [part for run in runs for part in run] or [Part(Origin.TEXT)]
         self._edges = list(itertools.accumulate(map(len, runs), initial=0))
 
-    def __call__(self, runs: tf.RaggedTensor, values: tf.Tensor) -> Tokens:
+    def __call__(self, runs: tf.RaggedTensor, values: tf.Tensor) -> RunTokens:
         """Each example's tokens, from its runs' numbers and a row of `values` for each."""
         edges = (tf.gather(self._edges, runs.values + step) for step in (0, 1))
         of_runs = tf.ragged.range(*edges)
@@ -95,7 +95,7 @@ class RunTokenizer:
         by_example = regroup(ids, parts.row_splits)
         part = row_numbers(ids)
         codes, run = (tf.gather(each, part) for each in (codes, row_numbers(of_runs)))
-        return Tokens(by_example, by_example.with_values(codes), run)
+        return RunTokens(by_example, by_example.with_values(codes), run)
 
     def _in_stretches(
         self, text: tf.Tensor, special_id: tf.Tensor, example: tf.Tensor

@@ -72,11 +72,11 @@ class FilledTemplate(PlainSequence, abc.ABC):
         own = [keys.type_ids(name), *([keys.loss_mask(name)] if feature.train_on else [])]
         self.paddings |= dict.fromkeys(own, self.padding.of_zeros())
         self._check_room()
-        shown = [[each for each in run if each.origin != Origin.SPACE] for run in filling.runs]
+        runs = [[each for each in run if each.origin != Origin.SPACE] for run in filling.runs]
         self.has_marks_in_template = any(
             (self.feature.bos and run[0].special_id == self._bos_id)
             or (self.feature.eos and run[-1].special_id == self._eos_id)
-            for run in filter(None, shown)
+            for run in filter(None, runs)
         )
 
     @abc.abstractmethod

@@ -41,7 +41,7 @@ def content_of(token: Any) -> str | None:
     return token.get("content") if isinstance(token, dict) else token
 
 
-def configured(spec: Spec, settings: Spec) -> Spec:
+def configured(spec: Spec, settings: Spec) -> dict[str, Any]:
     """The tokenizer.json with the tokens and the options of `folder_settings`."""
     changed = dict(spec)
     if settings.get("tokenizer_class") not in _GENERIC_CLASSES:
