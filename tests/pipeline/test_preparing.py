@@ -195,7 +195,7 @@ def test_a_damaged_part_is_not_read_and_is_made_again(config, caplog):
 
 def test_damage_that_leaves_no_trace_is_named_and_repaired(config, monkeypatch):
     tfseq.prepare(config)
-    (part,) = pathlib.Path("cache").glob("*/part-2.blocks.tfrecord")
+    (part,) = pathlib.Path("cache").resolve().glob("*/part-2.blocks.tfrecord")
     stamp, before = files.stamp, files.stamp(str(part))
     part.write_bytes(part.read_bytes().replace(b"ready", b"reads"))
     with monkeypatch.context() as patch:

@@ -97,7 +97,8 @@ def test_a_user_s_model_and_its_export_still_give_the_same_outputs():
 def test_a_user_s_model_goes_on_to_the_weights_that_the_release_reached(tmp_path):
     stored = json.loads((STORED / "logits.json").read_text())
     folder = shutil.copytree(STORED / "model", tmp_path / "model")
-    tfseq.train(tfseq.load_config(STORED / "config.yaml", {"training.updates": 20}), folder)
+    config = tfseq.load_config(STORED / "config.yaml", {"training.updates": 20})
+    tfseq.Trainer(config, str(folder)).run()
     found = logits_of(tfseq.load_trained(folder), stored["texts"])
     np.testing.assert_allclose(found, stored["after_20_updates"], atol=1e-4)
     records = support.read_lines(folder / "evaluations.jsonl")

@@ -62,7 +62,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "byte_fallback",
         default=None,
         help="For SentencePiece: spell unknown characters as bytes. It is the default if --size "
-        "has room for the 256 bytes, except with --pretokenized.",
+        "leaves 256 pieces beside the bytes and the characters, except with --pretokenized.",
     )
     absl_flags.DEFINE_list(
         "symbols",

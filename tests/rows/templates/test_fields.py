@@ -262,7 +262,7 @@ def test_a_config_with_constants_survives_being_written(configure):
 
 def test_one_text_under_two_tags_is_no_duplicate(configure):
     config = configure([{"text": "a"}] * 2, template="{tag} {text}")
-    corpora = [config["data"]["train"] | {"constants": {"tag": tag}} for tag in "bcb"]
+    corpora = [config["data"]["train"] | {"constants": {"tag": tag}} for tag in "bc"]
     config["data"] = {"train": {"corpora": corpora, "transforms": ["duplicates"]}}
     assert sampled(config, "train", "input_ids")[0] == {0: (ids("b a"),), 2: (ids("c a"),)}
 

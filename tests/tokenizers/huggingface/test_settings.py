@@ -207,7 +207,9 @@ def test_a_model_and_a_position_outlive_the_reading_of_the_whole_folder(folder, 
     tfseq.make_input_fn(config(), start=batch["position"])
     assert "start of its pool" in caplog.text
 
-    state = checkpoints.State(tokenizers={"text": load(folder, as_is=True).fingerprint})
+    state = checkpoints.State(
+        architecture={}, tokenizers={"text": load(folder, as_is=True).fingerprint}
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoints, "latest", lambda _: "checkpoint")
         patch.setattr(checkpoints, "read_state", lambda _: state)

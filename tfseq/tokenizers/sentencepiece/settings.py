@@ -15,6 +15,9 @@ from tfseq.tokenizers.sentencepiece.tokenizer import SentencePieceTokenizer
 from tfseq.tokenizers.settings import TokenizerSettings
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
 
+# By default, bytes get their 256 pieces only if as many are left for parts of words.
+_FEWEST_MERGES = 256
+
 
 class SentencePieceSettings(TokenizerSettings):
     """Splits raw text into subwords with a SentencePiece model, unigram or BPE."""
@@ -68,10 +71,12 @@ def _build_model(workshop: Workshop, users: Users) -> bytes:
     settings["byte_fallback"] = options.byte_fallback
     if options.byte_fallback is None:
         needed = learning.smallest_size(lines, **settings | {"byte_fallback": True})
-        settings["byte_fallback"] = not options.pretokenized and size >= needed
-    # The trainer gives a tab no piece.
+        settings["byte_fallback"] = not options.pretokenized and size >= needed + _FEWEST_MERGES
+    # The trainer gives these no piece.
     if not (settings["byte_fallback"] or options.pretokenized or options.normalization):
-        settings["user_defined_symbols"] += ["\t"] * any("\t" in line for line in lines)
+        settings["user_defined_symbols"] += [
+            each for each in "\t\r" if any(each in line for line in lines)
+        ]
     if options.merges:
         size = learning.smallest_size(lines, **settings) + options.merges
     logger.info("Learning %s pieces from %s lines", settings["model_type"], f"{len(lines):,}")
