@@ -27,6 +27,11 @@ class Kernel(tf.Module):
         self._vocab_size = len(model.pieces)
         pieces = [each.piece.encode() for each in model.pieces]
         self.pieces = tf.constant([*pieces, *(bytes([byte]) for byte in range(256))])
+        rules, trainer = model.normalizer_spec, model.trainer_spec
+        self._keeps_indents = rules.add_dummy_prefix and not (
+            rules.remove_extra_whitespaces or trainer.treat_whitespace_as_suffix
+        )
+        self._opening = rf"\A\C{{{len(trainer.unk_surface.encode())}}} ?"
         # `tf.saved_model.load` would give all kernels of the same name one and the same model.
         self._ops = tensorflow_text.SentencepieceTokenizer(
             models.with_byte_fallback(model), name=f"sentencepiece_{fingerprint[:16]}"
@@ -50,7 +55,14 @@ class Kernel(tf.Module):
         return ids, ids.with_values(starts), ids.with_values(ends)
 
     def decode(self, ids_or_pieces: tf.RaggedTensor) -> tf.Tensor:
-        return self._ops.detokenize(ids_or_pieces)
+        if not self._keeps_indents:
+            return self._ops.detokenize(ids_or_pieces)
+        # The kernel drops every lone ▁ before the first text, so the unknown piece goes first.
+        unknown = self.pieces[self._unk_id] if ids_or_pieces.dtype == tf.string else self._unk_id
+        rows = ids_or_pieces.with_row_splits_dtype(tf.int64)
+        first = tf.cast(tf.fill([rows.nrows(), 1], unknown), rows.dtype)
+        texts = self._ops.detokenize(tf.concat([first, rows], 1))
+        return tf.strings.regex_replace(texts, self._opening, "", replace_global=False)
 
     def _merge(self, spelled: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The true ids, and the splits that cut the flat spelled ids into one run for each."""
