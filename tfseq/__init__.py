@@ -1,6 +1,7 @@
 """A fast, exact tf.data input pipeline for sequence models."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from tfseq.errors import (
@@ -11,6 +12,9 @@ from tfseq.errors import (
     PluginError,
     VocabularyError,
 )
+
+# Otherwise TensorFlow takes all of a GPU's memory at its start, and leaves JAX or PyTorch none.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 if TYPE_CHECKING:
     from tfseq.adapters.dense import padded_batch as padded_batch
@@ -26,12 +30,15 @@ if TYPE_CHECKING:
     from tfseq.corpus.source import CorpusFile as CorpusFile
     from tfseq.pipeline.input_fn import InputFn as InputFn
     from tfseq.pipeline.input_fn import make_input_fn as make_input_fn
+    from tfseq.pipeline.numpy_batches import NumpyBatches as NumpyBatches
     from tfseq.pipeline.own_dataset import batches as batches
     from tfseq.pipeline.preparing import prepare as prepare
     from tfseq.rows.qa.answers import Answer as Answer
     from tfseq.rows.qa.answers import best_answers as best_answers
     from tfseq.tokenizers import Tokenizer as Tokenizer
     from tfseq.tokenizers import load_tokenizer as load_tokenizer
+    from tfseq.training.compiled.fit import evaluate as evaluate
+    from tfseq.training.compiled.fit import fit as fit
     from tfseq.training.loop import Trainer as Trainer
     from tfseq.training.model_dir import load_trained as load_trained
     from tfseq.training.preprocessing_export import export_preprocessing as export_preprocessing
@@ -50,6 +57,7 @@ _MODULE_OF = {
     "InputFn": "pipeline.input_fn",
     "Malformed": "corpus.records",
     "MeanOverTokens": "adapters.keras_loss",
+    "NumpyBatches": "pipeline.numpy_batches",
     "Random": "transforms.random",
     "Task": "training.task",
     "Tokenizer": "tokenizers",
@@ -58,7 +66,9 @@ _MODULE_OF = {
     "batches": "pipeline.own_dataset",
     "best_answers": "rows.qa.answers",
     "check_ids": "adapters.id_guard",
+    "evaluate": "training.compiled.fit",
     "export_preprocessing": "training.preprocessing_export",
+    "fit": "training.compiled.fit",
     "for_keras": "adapters.keras_fit",
     "load_config": "config",
     "load_tokenizer": "tokenizers",

@@ -12,13 +12,13 @@ import zipfile
 
 import pytest
 import tensorflow as tf
-from backports import zstd
 
 from tests import support
 from tfseq import DataError, Error, load_config
 from tfseq.corpus import read_texts
 from tfseq.pipeline.vocabularies import build_vocabularies
 from tfseq.support import files
+from tfseq.support.compression import zstd
 
 COMPRESS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstd.compress}
 TABLE = "".join(f"{line}\t{line[::-1]}\n" for line in support.sentences(300)).encode()

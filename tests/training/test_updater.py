@@ -22,7 +22,7 @@ def test_updates_equal_keras_adam_on_the_mean_loss(settings):
     for done, batch in enumerate(dataset.take(3)):
         updater.step(batch, done, 8.0)
         outcome = updater.apply(done + 1, 0.01, 8.0, 0.0, False)
-        assert outcome.loss_count == outcome.real_tokens == int(batch["target_update_tokens"])
+        assert outcome.loss_count == outcome.figures[0] == int(batch["target_update_tokens"])
         assert outcome.gradient_norm > 0.5
         with tf.GradientTape() as tape:
             loss = reference.loss(batch, training=True)[0] / outcome.loss_count

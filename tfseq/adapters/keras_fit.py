@@ -1,16 +1,45 @@
 """Arranges batches for Keras's `fit`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import collections
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from tfseq.adapters import keras_hub_inputs
 from tfseq.adapters.contents import Contents
 from tfseq.adapters.keys import Batch, require_keys
+from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.errors import ConfigError
-from tfseq.rows.keys import OF_WINDOWS, WEIGHT, keys_of, loss_mask
+from tfseq.pipeline.input_fn import InputFn
+from tfseq.rows.keys import ENDS_UPDATE, OF_WINDOWS, WEIGHT, keys_of, loss_mask
+from tfseq.support import graphs
 from tfseq.support.graphs import as_written
+
+_CAPPED = (
+    "A device cap divides the updates, but Keras would take each part for a whole one. Train with "
+    "tfseq.fit, or remove the cap."
+)
+
+
+class Marks(NamedTuple):
+    """How each generated sequence begins."""
+
+    # By feature, the decoder's first input.
+    start_ids: Mapping[str, int]
+    # The features whose rows begin with BOS themselves.
+    with_bos: Collection[str] = ()
+
+    @classmethod
+    def of(cls, input_fn: InputFn) -> Self:
+        """A decoder starts from BOS or, without one, from EOS, or else from padding."""
+        start_ids = {}
+        for name, encoder in input_fn.encoders.items():
+            own = encoder.tokenizer
+            ids = (own.bos_id, own.eos_id, own.pad_id) if own else (encoder.pad_id,)
+            start_ids[name] = next(each for each in ids if each is not None)
+        features = input_fn.config.features
+        return cls(start_ids, [name for name in features if features[name].bos])
 
 
 def for_keras(
@@ -18,9 +47,9 @@ def for_keras(
     target: str | Sequence[str] | None = None,
     *,
     inputs: Iterable[str] | None = None,
-    start_id: int = 0,
+    start_id: int | None = None,
 ) -> tf.data.Dataset:
-    """Turns batches into `(x, y, sample_weight)`, for `Model.fit` on one device.
+    """Turns batches into `(x, y, sample_weight)`, for `Model.fit`. Most want `tfseq.fit` instead.
 
     If the target is a sequence, `y` is its ids. `x` then gets `<target>_inputs`: the same ids
     shifted right, with `start_id` at the start of each example. Padding has the weight 0, and so
@@ -28,46 +57,103 @@ def for_keras(
     count those tokens when it takes the mean.
 
     Args:
-      dataset: Batches from an `input_fn` or from `tfseq.batches`.
+      dataset: Batches from an `input_fn` or from `tfseq.batches`, without a device cap.
       target: The feature to predict, or a list of batch keys, which makes `y` a dict. By default
         it is the first of these that exists: `target`, `label`, the answer's positions, the
         feature with a loss mask, the only label or number, or the only sequence.
       inputs: The keys of `x`. By default, those of all other features. KerasHub's names, such as
         `token_ids` and `padding_mask`, work too, so you can pass a model's `input`.
-      start_id: The first input of a sequence target, usually the tokenizer's `bos_id`. Leave
-        `bos` off for that feature, or the model is trained to predict BOS like any other id.
+      start_id: The first input of a sequence target. For a dataset straight from an `input_fn`, it
+        is by default the tokenizer's BOS, or else its EOS. If the feature has `bos`, the row
+        itself is the input, and `y` is shifted left.
     """
-    contents = Contents(dataset.element_spec)
-    spec, target = contents.spec, target or _default_target(contents)
-    # The sequence whose ids are predicted one after another.
-    generated, outputs = None, [target] if isinstance(target, str) else list(target)
-    if isinstance(target, str) and contents.is_masked_text(target):
-        outputs = [f"{target}_labels"]
-    elif isinstance(target, str) and f"{target}_ids" in spec:
-        generated, outputs = target, [f"{target}_ids"]
-    require_keys(outputs, spec, "target")
-    offered = [key for key in contents.of_features if key not in outputs]
-    offered += [f"{generated}_inputs"] if generated else []
-    wanted = list(inputs or offered)
-    hub_names = [key for key in wanted if key in keras_hub_inputs.NAMES and key not in spec]
-    require_keys([key for key in wanted if key not in hub_names], [*offered, *spec], "inputs")
+    # Any method of the dataset gives one that no longer knows where it comes from.
+    input_fn = getattr(dataset, "_tfseq_input_fn", None)
+    marks = Marks.of(input_fn) if input_fn else Marks({})
+    if start_id is not None:
+        marks = marks._replace(start_ids=collections.defaultdict(lambda: start_id))
+    arrangement = Arrangement(dataset.element_spec, target, inputs, marks)
+    is_training = not input_fn or input_fn.mode == "train"
+    if input_fn and is_training and any(getattr(input_fn.split.batching, k) for k in DEVICE_CAPS):
+        raise ConfigError(_CAPPED)
 
     def arrange(batch: Batch) -> tuple[Batch, Any, Any]:
-        y = {key: batch[key] for key in outputs}
-        weights = {key: _weights(batch, contents, key, generated) for key in outputs}
-        if generated:
-            batch = {**batch, f"{generated}_inputs": _shifted_right(batch, generated, start_id)}
-        if generated and "token_ids" in hub_names:
-            # A pretrained model reads the row as it is, and predicts the token after each.
-            y, weights = tf.nest.map_structure(_shifted_left, (y, weights))
-        named = {key: keras_hub_inputs.make(key, batch, contents, generated) for key in hub_names}
-        x = {key: named[key] if key in named else batch[key] for key in wanted}
-        if isinstance(target, str):
-            return x, y[outputs[0]], weights[outputs[0]]
+        is_whole = batch.get(ENDS_UPDATE, True) if is_training else True
+        with tf.control_dependencies([graphs.require(is_whole, _CAPPED)]):
+            x, y, weights = arrangement(batch | {WEIGHT: tf.identity(batch[WEIGHT])})
+        if isinstance(arrangement.target, str):
+            return x, y[arrangement.outputs[0]], weights[arrangement.outputs[0]]
         return x, y, weights
 
     # Without autograph, which would wrap the errors above.
     return dataset.map(as_written(arrange))
+
+
+class Arrangement:
+    """Call it on a batch for the inputs, the targets and their weights, each as a dict.
+
+    Attributes:
+      target: As given, or the default.
+      inputs, outputs: The keys of the inputs, and those of the targets.
+    """
+
+    def __init__(
+        self,
+        spec: Mapping[str, Any],
+        target: str | Sequence[str] | None,
+        inputs: Iterable[str] | None,
+        marks: Marks,
+    ) -> None:
+        self.contents = contents = Contents(spec)
+        self.target = target = target or _default_target(contents)
+        # The sequence whose ids are predicted one after another.
+        generated, outputs = None, [target] if isinstance(target, str) else list(target)
+        if isinstance(target, str) and contents.is_masked_text(target):
+            outputs = [f"{target}_labels"]
+        elif isinstance(target, str) and f"{target}_ids" in spec:
+            generated, outputs = target, [f"{target}_ids"]
+        require_keys(outputs, spec, "target")
+        offered = [key for key in contents.of_features if key not in outputs]
+        offered += [f"{generated}_inputs"] if generated else []
+        self._known, self._generated, self._marks = [*offered, *spec], generated, marks
+        self.inputs, self.outputs = list(inputs or offered), outputs
+        self._hub_names = [
+            key for key in self.inputs if key in keras_hub_inputs.NAMES and key not in spec
+        ]
+        require_keys(
+            [key for key in self.inputs if key not in self._hub_names], self._known, "inputs"
+        )
+
+    def offers(self, key: str) -> bool:
+        return key in self._known or key in keras_hub_inputs.NAMES
+
+    def __call__(self, batch: Batch) -> tuple[Batch, Batch, Batch]:
+        generated, contents = self._generated, self.contents
+        y = {key: batch[key] for key in self.outputs}
+        weights = {key: _weights(batch, contents, key, generated) for key in self.outputs}
+        # A pretrained model reads the row as it is, and predicts the token after each.
+        if generated and ("token_ids" in self._hub_names or generated in self._marks.with_bos):
+            own = keys_of(generated)
+            if own.positions in batch:
+                weights[own.ids] *= tf.cast(batch[own.positions] > 0, tf.float32)
+            y, weights = tf.nest.map_structure(_shifted_left, (y, weights))
+            batch = batch | {f"{generated}_inputs": batch[own.ids]}
+        elif generated and {f"{generated}_inputs", "decoder_token_ids"} & {*self.inputs}:
+            shifted = _shifted_right(batch, generated, self._start_id(generated))
+            batch = batch | {f"{generated}_inputs": shifted}
+        named = {
+            key: keras_hub_inputs.make(key, batch, contents, generated) for key in self._hub_names
+        }
+        return {key: named[key] if key in named else batch[key] for key in self.inputs}, y, weights
+
+    def _start_id(self, name: str) -> int:
+        try:
+            return self._marks.start_ids[name]
+        except KeyError:
+            raise ConfigError(
+                f"The decoder of {name} needs a first input, and this dataset does not tell its "
+                "tokenizer. Pass start_id, usually the tokenizer's bos_id."
+            ) from None
 
 
 def _default_target(contents: Contents) -> str | list[str]:

@@ -4,6 +4,12 @@ from typing import Any, Self
 
 import keras
 import tensorflow as tf
+from keras import ops
+
+
+def unreduced(loss: Any, y_true: Any, y_pred: Any) -> Any:
+    """A Keras loss, or a loss function, with a value for each token or example."""
+    return getattr(loss, "call", loss)(y_true, y_pred)
 
 
 @keras.saving.register_keras_serializable("tfseq")
@@ -22,15 +28,20 @@ class MeanOverTokens(keras.losses.Loss):
         super().__init__(name=name)
         self.loss = keras.losses.get(loss)
 
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        return getattr(self.loss, "call", self.loss)(y_true, y_pred)
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return unreduced(self.loss, y_true, y_pred)
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        losses = self.call(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype))
-        weights = 1.0 if sample_weight is None else tf.cast(sample_weight, self.dtype)
-        weights = tf.broadcast_to(weights, tf.shape(losses))
-        total = tf.reduce_sum(tf.math.multiply_no_nan(losses, weights))
-        return tf.math.divide_no_nan(total, tf.math.count_nonzero(weights, dtype=self.dtype))
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        losses = self.call(ops.cast(y_true, self.dtype), ops.cast(y_pred, self.dtype))
+        weights = ops.ones_like(losses) * ops.cast(
+            1 if sample_weight is None else sample_weight, self.dtype
+        )
+        counts = ops.not_equal(weights, 0)
+        count = ops.sum(ops.cast(counts, self.dtype))
+        # Keras adds up the replicas' gradients, so each divides by the tokens of all.
+        if tf.distribute.has_strategy() and (context := tf.distribute.get_replica_context()):
+            count = context.all_reduce("SUM", count)
+        return ops.divide_no_nan(ops.sum(ops.where(counts, losses, 0) * weights), count)
 
     def get_config(self) -> dict[str, Any]:
         return {"loss": keras.losses.serialize(self.loss), "name": self.name}

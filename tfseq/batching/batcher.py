@@ -45,11 +45,11 @@ class Batcher:
         most_copies: int = 1,
     ) -> None:
         self._batching, self._seed = batching, seed if training else 0
-        self._paddings, largest = shapes.paddings, shapes.largest_size
+        self.paddings, largest = shapes.paddings, shapes.largest_size
         self._packer = self._shapes = None
         if batching.method == "packed":
             self._packer = Packer(shapes.widths)
-            self._paddings = self._packer.paddings(shapes.paddings)
+            self.paddings = self._packer.paddings(shapes.paddings)
         if batching.fixed_shapes and self._packer:
             self._shapes = FixedShapes([self._packer.size])
         elif batching.fixed_shapes and largest:
@@ -57,6 +57,19 @@ class Batcher:
             self._shapes = FixedShapes(shape_lengths(sizes, largest, batching.fixed_shapes))
         self._planner = Planner(batching, training, largest, sample, self._shapes, most_copies)
         self._has_copies = most_copies > 1
+
+    @property
+    def packed_width(self) -> int | None:
+        """The tokens in a packed row, and so the most examples in one."""
+        return self._packer.size if self._packer else None
+
+    def most_packed_rows(self, replicas: int) -> int:
+        """The most rows in a device batch of packed rows."""
+        batching, width = self._batching, self.packed_width or 1
+        if self._shapes:
+            return self._shapes.device_rows(batching, replicas)[0]
+        share = -(-Budget(batching.max_tokens, None).rows_of(width) // replicas)
+        return min(share, Budget(batching.max_tokens_per_device, None).rows_of(width))
 
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
@@ -111,13 +124,13 @@ class Batcher:
         shape = (
             [tf.gather(each, batches.update) for each in (heights, largest)] if self._shapes else []
         )
-        extents = extents_of(fields, batches.rows.row_splits, self._paddings, *shape)
+        extents = extents_of(fields, batches.rows.row_splits, self.paddings, *shape)
         return Schedule(fields, extents, of_update)
 
     def batches(self, schedule: Schedule) -> tf.data.Dataset:
         @as_written
         def batch(extents: Extents, of_update: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            return pad(schedule.fields, extents, self._paddings) | of_update
+            return pad(schedule.fields, extents, self.paddings) | of_update
 
         batches = tf.data.Dataset.from_tensor_slices((schedule.extents, schedule.of_update))
         batches = batches.map(batch)

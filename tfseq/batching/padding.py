@@ -74,8 +74,7 @@ def pad(
     batch, rows = {}, tf.unstack(extents.rows)
     for key, field in fields.items():
         padding = paddings.get(key, Padding())
-        given = -1 if key == keys.INDEX else padding.value
-        value = tf.zeros([], field.dtype) if given is None else tf.constant(given, field.dtype)
+        value = value_of_padding(key, field.dtype, paddings)
         if not isinstance(field, tf.RaggedTensor):
             batch[key] = _filled(_sliced(field, *rows), extents.fillers, value)
             continue
@@ -86,6 +85,11 @@ def pad(
             batch[key] = tf.reverse_sequence(batch[key], lengths, 1, 0)[:, ::-1]
         batch[key].set_shape([None, *_known_axes(key, field, paddings)])
     return batch
+
+
+def value_of_padding(key: str, dtype: tf.DType, paddings: Mapping[str, Padding]) -> tf.Tensor:
+    given = -1 if key == keys.INDEX else paddings.get(key, Padding()).value
+    return tf.zeros([], dtype) if given is None else tf.constant(given, dtype)
 
 
 def pad_all(fields: Mapping[str, Field], paddings: Mapping[str, Padding]) -> dict[str, tf.Tensor]:

@@ -28,7 +28,7 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_enum(
         "bleu_tokenize",
         None,
-        ["13a", "none", "intl", "char", "zh"],
+        ["auto", "13a", "none", "intl", "char", "zh"],
         "How BLEU splits text into words. Use none for text that is already tokenized. Replaces "
         "decoding.bleu_tokenize.",
         flag_values=flags,

@@ -18,9 +18,7 @@ def import_tensorflow(command: str) -> None:
     if command in _TRAINING:
         # TensorFlow leaves these faster kernels off on many CPUs.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if command in _WITH_A_MODEL:
-        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    else:
+    if command not in _WITH_A_MODEL:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     # The lines of the import ignore this level, since they are written before it is read.
     verbose = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2") == "0"
@@ -31,7 +29,8 @@ def import_tensorflow(command: str) -> None:
     if not gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and _has_gpu():
         logger.warning(
             "nvidia-smi lists a GPU, but TensorFlow finds none, so this runs on the CPU. Install "
-            "CUDA with the extra `tfseq[gpu]`. Set TF_CPP_MIN_LOG_LEVEL=0 to see what is missing."
+            "CUDA with `pip install 'tensorflow[and-cuda]'`. TF_CPP_MIN_LOG_LEVEL=0 shows what is "
+            "missing."
         )
 
 

@@ -11,6 +11,7 @@ from tfseq.errors import ConfigError, suggest
 from tfseq.support.settings import BadSetting, Paths, Section, require_known
 from tfseq.transforms.settings import TransformPlugin
 
+BleuTokenizer = Literal["auto", "13a", "none", "intl", "char", "zh"]
 Mode = Literal["train", "eval", "infer"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
@@ -48,6 +49,8 @@ class SplitCorpus(Corpus):
     """For BLEU and chrF in `data.eval`: files with a further correct translation of each example,
     one on each line.
     """
+    bleu_tokenize: BleuTokenizer | None = None
+    """For `data.eval`: replaces `decoding.bleu_tokenize` for this corpus."""
     transforms: tuple[TransformPlugin, ...] = ()
     """Filters and changes for this corpus alone. They run before those of the split."""
 

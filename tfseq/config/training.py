@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from tfseq.config.data import BleuTokenizer
 from tfseq.errors import suggest
 from tfseq.support.plugin_options import checked_options
 from tfseq.support.plugins import Plugin
@@ -199,7 +200,8 @@ class Decoding(Section):
     """A translation may have this many ids for each id of its source, plus 10, but never more than
     the target's `max_length`.
     """
-    bleu_tokenize: Literal["13a", "none", "intl", "char", "zh"] = "13a"
-    """How sacreBLEU splits text into words for BLEU. Use `none` for text that is already
-    tokenized.
+    bleu_tokenize: BleuTokenizer = "auto"
+    """How sacreBLEU splits text into words for BLEU. `auto` looks at each set's references: it is
+    `zh` for Chinese, `char` for other scripts without spaces, and else `13a`. Use `none` for text
+    that is already tokenized.
     """

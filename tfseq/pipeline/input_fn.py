@@ -10,17 +10,21 @@ import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
+from tfseq.batching.fixed import with_fixed_axes
+from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
 from tfseq.corpus import Location
 from tfseq.corpus.shelf import Slices
 from tfseq.errors import ConfigError
 from tfseq.pipeline import pooling, position, preflight, statistics, stream
+from tfseq.pipeline.numpy_batches import NumpyBatches
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.prepared import PreparedIds
 from tfseq.pipeline.resuming import Checks
 from tfseq.pipeline.stages import Made
 from tfseq.rows.base import Outcomes
+from tfseq.support.graphs import as_written
 from tfseq.support.ragged import Examples
 
 
@@ -71,7 +75,7 @@ class InputFn:
         if epochs is not None and not (isinstance(epochs, int | np.integer) and epochs >= 0):
             raise ConfigError(f"epochs is {epochs!r}. Pass a whole number, or None.")
         self._epochs = 1 if epochs is None and mode != "train" else epochs
-        self._start = position.parse_start(start)
+        self._given_start, self._start = start, position.parse_start(start)
         # Sampling the corpus needs eager execution, even when the caller is building a graph.
         with tf.init_scope(), tf.device("CPU"):
             self.config, self.mode = with_names_from_data(parse_config(config)), mode
@@ -97,6 +101,25 @@ class InputFn:
         if input_context is None and tf.executing_eagerly():
             return self._whole_dataset
         return self._dataset(Worker.from_context(input_context))
+
+    def numpy(self, input_context: tf.distribute.InputContext | None = None) -> NumpyBatches:
+        """Returns an iterator of the batches as dicts of NumPy arrays, for JAX or PyTorch.
+
+        With `method: packed`, all batches have the same shapes. With `fixed_shapes`, they have few.
+        """
+        worker = Worker.from_context(input_context)
+
+        def dataset_from(start: Sequence[int] | None) -> tf.data.Dataset:
+            is_own = start is self._given_start
+            source = self if is_own else InputFn(self.config, self.mode, self._epochs, start)
+            with tf.device("CPU"):
+                dataset = source(input_context).map(
+                    as_written(lambda batch: with_fixed_axes(batch, self.batcher, worker.replicas))
+                )
+            return dataset.prefetch(worker.own_replicas)
+
+        caps = [getattr(self.split.batching, key) for key in DEVICE_CAPS]
+        return NumpyBatches(dataset_from, self._given_start, worker, caps)
 
     @property
     def prepared(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Checks that run inside a graph, and checks of what a traced function holds."""
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import itertools
@@ -27,6 +28,17 @@ _HANDLES = (tf.resource, tf.variant)
 
 # Marks code that never branches on a tensor. AutoGraph would spend seconds on finding that out.
 as_written = tf.autograph.experimental.do_not_convert
+# Whether the graph that is being traced may be run by another version of TensorFlow.
+is_for_export = contextvars.ContextVar("is_for_export", default=False)
+
+
+@contextlib.contextmanager
+def for_export() -> Iterator[None]:
+    before = is_for_export.set(True)
+    try:
+        yield
+    finally:
+        is_for_export.reset(before)
 
 
 def require(condition: tf.Tensor, message: str, *values: tf.Tensor) -> Any:

@@ -46,6 +46,14 @@ def join(pieces: tf.RaggedTensor, marker: str | None) -> tf.Tensor:
     return lines
 
 
+def undone(line: str, marker: str) -> str:
+    """`join`, for one line of pieces in Python."""
+    line = " ".join(line.split())
+    for pattern, replacement in _UNDOING[marker]:
+        line = re.sub(pattern, replacement, line)
+    return line
+
+
 def as_lines(pieces: tf.RaggedTensor) -> tf.Tensor:
     """Rows of pieces as a tokenized file holds them: parted by spaces, and by nothing else."""
     # Once no piece holds an LF, it can stand between them while their other spaces are escaped.

@@ -4,20 +4,26 @@ The state is written last and removed first, so a folder without it is no checkp
 in either depends on the devices.
 """
 
+import collections
 import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pydantic
 import tensorflow as tf
 
 from tfseq.errors import CheckpointError
 from tfseq.support.writing import write_atomically, writing_to
 
-FORMAT_VERSION = 1
+# Version 1 took every number out of the names of a user's weights.
+FORMAT_VERSION = 2
+# A tensor whose name begins so belongs to no variable of a run.
+APART = "callbacks/"
+_NUMBER_IN_NAME = re.compile(r"_\d+(?=[/_]|$)")
 _STATE, _TENSORS = "state.json", "variables"
 # These say nothing about the checkpoint itself.
 _UNREACHABLE = (
@@ -29,7 +35,8 @@ _UNREACHABLE = (
     tf.errors.UnavailableError,
 )
 
-Variables = Mapping[str, tf.Variable]
+# Variables of TensorFlow or of Keras or, to be saved, arrays.
+Variables = Mapping[str, Any]
 
 
 class Best(pydantic.BaseModel):
@@ -38,6 +45,20 @@ class Best(pydantic.BaseModel):
     measure: str
     value: float
     update: int
+
+
+class Fitted(pydantic.BaseModel):
+    """What `fit` needs beside the variables to go on exactly."""
+
+    model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
+
+    # Of the epoch that is under way: its updates so far, and the sums of its loss and metrics.
+    updates: int = 0
+    sums: list[float] = []
+    # Those of Keras's `History`.
+    epochs: list[int] = []
+    history: dict[str, list[Any]] = {}
+    callbacks: dict[str, int | float] = {}
 
 
 class State(pydantic.BaseModel):
@@ -52,8 +73,9 @@ class State(pydantic.BaseModel):
     architecture: dict[str, int | str | bool]
     tokenizers: dict[str, str]
     data: dict[str, str] = {}
-    # The whole passes over the data, which the run has read since this update.
+    # The whole passes over the data; and those, and the updates, before the data last changed.
     epochs: int = 0
+    epochs_before: int = 0
     data_since: int = 0
     # The last update that was evaluated.
     scored: int = 0
@@ -61,6 +83,7 @@ class State(pydantic.BaseModel):
     # For a user's task: the config's `model`, and the type and shape of each key of a batch.
     model: dict[str, Any] = {}
     batch: dict[str, tuple[str, list[int | None]]] = {}
+    fitted: Fitted | None = None
 
 
 def exists(path: str) -> bool:
@@ -92,14 +115,14 @@ def folder_of(model_dir: str, update: int) -> str:
 
 
 def save(model_dir: str, state: State, variables: Variables, keep: int) -> str:
-    folder = folder_of(model_dir, state.update)
+    folder, state.version = folder_of(model_dir, state.update), FORMAT_VERSION
     with writing_to(folder), tf.device("CPU:0"):
         tf.io.gfile.makedirs(folder)
         tf.raw_ops.SaveV2(
             prefix=f"{folder}/{_TENSORS}",
             tensor_names=list(variables),
             shape_and_slices=[""] * len(variables),
-            tensors=[tf.identity(each) for each in variables.values()],
+            tensors=list(map(_as_tensor, variables.values())),
         )
     save_state(model_dir, state, keep)
     return folder
@@ -122,10 +145,10 @@ def read_state(folder: str) -> State:
     try:
         with tf.io.gfile.GFile(f"{folder}/{_STATE}", "rb") as file:
             fields = json.loads(file.read())
-        if fields["version"] != FORMAT_VERSION:
+        if fields["version"] not in range(1, FORMAT_VERSION + 1):
             raise CheckpointError(
-                f"{folder} has format version {fields['version']}, but this tfseq reads version "
-                f"{FORMAT_VERSION}. Use the release that wrote it."
+                f"{folder} has format version {fields['version']}, but this tfseq reads versions "
+                f"1 to {FORMAT_VERSION}. Use the release that wrote it."
             )
         return State.model_validate(fields)
     except _UNREACHABLE as error:
@@ -134,10 +157,33 @@ def read_state(folder: str) -> State:
         raise _damaged(folder, f"{_STATE}: {error}") from None
 
 
+def reader(folder: str) -> Any:
+    with _reading(folder):
+        return tf.train.load_checkpoint(f"{folder}/{_TENSORS}")
+
+
+def stored_names(folder: str, names: Iterable[str]) -> dict[str, str]:
+    """For each of a run's names, in their order, the one that its tensor has in this checkpoint."""
+    state = read_state(folder)
+    if state.version > 1 or not state.model:
+        return {name: name for name in names}
+    stored, seen = dict[str, str](), collections.Counter[str]()
+    for name in names:
+        moment, model, weight = name.partition("model/")
+        if moment.startswith("adam_"):
+            stored[name] = moment + stored[model + weight]
+            continue
+        bare = _NUMBER_IN_NAME.sub("", name.partition(":")[0])
+        stored[name] = f"{bare}:{seen[bare]}" if seen[bare] else bare
+        seen[bare] += 1
+    return stored
+
+
 def compare(folder: str, variables: Variables, prefix: str = "") -> tuple[list[str], list[str]]:
     """The names that only `variables` has, and those with this prefix that only the folder has."""
-    with _reading(folder):
-        shapes = tf.train.load_checkpoint(f"{folder}/{_TENSORS}").get_variable_to_shape_map()
+    own = {stored: name for name, stored in stored_names(folder, variables).items()}
+    found = reader(folder).get_variable_to_shape_map().items()
+    shapes = {own.get(name, name): shape for name, shape in found if not name.startswith(APART)}
     for name, variable in variables.items():
         if name in shapes and shapes[name] != list(variable.shape):
             raise CheckpointError(
@@ -158,25 +204,37 @@ def require_same_variables(folder: str, variables: Variables, prefix: str = "") 
         )
 
 
-def restore(folders: Sequence[str], variables: Variables) -> None:
+def restore(folders: Sequence[str], variables: Variables, left_out: Collection[str] = ()) -> None:
     """Gives each variable its mean over these checkpoints or, if it is no float, its last value."""
-    sums = _read_tensors(folders[-1], variables)
-    floats = {name: each for name, each in variables.items() if each.dtype.is_floating}
+    sums = _read_tensors(folders[-1], variables, left_out)
+    others = [name for name, each in sums.items() if not each.dtype.is_floating]
     for folder in folders[:-1]:
-        sums |= {name: sums[name] + each for name, each in _read_tensors(folder, floats).items()}
-    for name, variable in variables.items():
-        variable.assign(sums[name] / len(folders) if name in floats else sums[name])
+        more = _read_tensors(folder, variables, [*left_out, *others])
+        sums |= {name: sums[name] + each for name, each in more.items()}
+    for name, total in sums.items():
+        variables[name].assign((total if name in others else total / len(folders)).numpy())
 
 
-def _read_tensors(folder: str, variables: Variables) -> dict[str, tf.Tensor]:
+def _read_tensors(
+    folder: str, variables: Variables, left_out: Collection[str]
+) -> dict[str, tf.Tensor]:
+    stored = stored_names(folder, variables)
+    names = [name for name in variables if name not in left_out]
     with _reading(folder), tf.device("CPU:0"):
         tensors = tf.raw_ops.RestoreV2(
             prefix=f"{folder}/{_TENSORS}",
-            tensor_names=list(variables),
-            shape_and_slices=[""] * len(variables),
-            dtypes=[each.dtype for each in variables.values()],
+            tensor_names=[stored[name] for name in names],
+            shape_and_slices=[""] * len(names),
+            dtypes=[tf.as_dtype(variables[name].dtype) for name in names],
         )
-    return dict(zip(variables, tensors, strict=True))
+    return dict(zip(names, tensors, strict=True))
+
+
+def _as_tensor(variable: Any) -> tf.Tensor:
+    value = (
+        getattr(variable, "value", variable) if not isinstance(variable, tf.Variable) else variable
+    )
+    return tf.identity(value if isinstance(value, tf.Variable) else np.asarray(value))
 
 
 @contextlib.contextmanager

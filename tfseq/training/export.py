@@ -1,10 +1,11 @@
 """SavedModels that take raw text, and need only TensorFlow and tensorflow_text to load."""
 
-from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support import graphs
 from tfseq.support.writing import draft_beside, writing_to
 from tfseq.training import weights
 from tfseq.training.task import Task
@@ -14,6 +15,7 @@ FORMAT_VERSION = 1
 _OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
+@graphs.for_export()
 def export_model(task: Task, folder: str) -> None:
     with task.blamed():
         function = task.serving_function()
@@ -24,6 +26,7 @@ def export_model(task: Task, folder: str) -> None:
     _save(module, task, {"serving_default": function}, folder)
 
 
+@graphs.for_export()
 def export_preprocessing(task: Task, folder: str) -> None:
     assert isinstance(task, ReferenceTask)
     functions = task.preprocessing_functions()
@@ -43,14 +46,20 @@ def check_destination(folder: str) -> None:
         )
 
 
-def _save(module: tf.Module, task: Task, signatures: dict[str, Callable], folder: str) -> None:
+def _save(module: tf.Module, task: Task, signatures: dict[str, Any], folder: str) -> None:
     module.encoders = list(task.encoders.values())
     module.preprocessors = task.preprocessors
     save(module, signatures, folder)
 
 
-def save(module: tf.Module, signatures: dict[str, Callable], folder: str) -> None:
+def save(module: tf.Module, signatures: dict[str, Any], folder: str) -> None:
     check_destination(folder)
+    for function in signatures.values():
+        if graphs.calls_python(function.get_concrete_function()):
+            raise ConfigError(
+                "The tokenizer or the model calls Python, which an export cannot hold. Write it in "
+                "TensorFlow ops, without tf.py_function or tf.numpy_function."
+            )
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
     module.__call__ = signatures["serving_default"]
     folder, draft = draft_beside(folder)

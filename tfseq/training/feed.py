@@ -1,7 +1,7 @@
 """The training batches of all replicas, an update at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -13,24 +13,35 @@ from tfseq.rows import keys
 class Feed:
     """Reads one batch ahead, and so knows when an update is the last of its epoch."""
 
-    def __init__(self, strategy: tf.distribute.Strategy, input_fn: InputFn) -> None:
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        input_fn: InputFn,
+        arranged: Callable[[tf.data.Dataset], tf.data.Dataset] | None = None,
+    ) -> None:
         def dataset_of(context: tf.distribute.InputContext) -> tf.data.Dataset:
             dataset = input_fn(context)
             self.batch_spec = dataset.element_spec
-            return dataset
+            return arranged(dataset) if arranged else dataset
 
         self._strategy = strategy
         self.dataset = strategy.distribute_datasets_from_function(dataset_of)
         self._batches: Any = None
+        self._next: Any = None
         # The seconds that the last update waited for its input.
         self.waited = 0.0
 
     @property
+    def first_batch(self) -> Any:
+        """The next batch of the first replica, as NumPy arrays."""
+        self._begin()
+        local = self._strategy.experimental_local_results
+        return tf.nest.map_structure(lambda each: local(each)[0].numpy(), self._next)
+
+    @property
     def next_position(self) -> list[int]:
         """The position after the next update. It begins with that update's epoch."""
-        if self._batches is None:
-            self._batches = iter(self.dataset)
-            self._next = next(self._batches)
+        self._begin()
         return self._local(self._next[keys.POSITION]).tolist()
 
     def next_update(self) -> Iterator[dict]:
@@ -41,6 +52,11 @@ class Feed:
             ends, began = self._local(self._next[keys.ENDS_UPDATE]), time.monotonic()
             self._next = next(self._batches)
             self.waited += time.monotonic() - began
+
+    def _begin(self) -> None:
+        if self._batches is None:
+            self._batches = iter(self.dataset)
+            self._next = next(self._batches)
 
     def _local(self, value: Any) -> Any:
         return self._strategy.experimental_local_results(value)[0].numpy()

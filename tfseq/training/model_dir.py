@@ -1,7 +1,10 @@
 """A model's folder: checkpoints, the config they were trained with, and its vocabularies."""
 
+import contextlib
+import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 import yaml
@@ -17,7 +20,7 @@ from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
 from tfseq.training.task import Task
-from tfseq.training.tasks import make_task, with_task
+from tfseq.training.tasks import make_task, require_tensorflow, with_task
 from tfseq.training.weights import model_variables
 
 _CONFIG = "resolved_config.yaml"
@@ -102,6 +105,7 @@ def load_trained(
       best: Takes the checkpoint with the best `training.best_metric`, and not the last.
     """
     model_dir = os.fspath(model_dir)
+    require_tensorflow("load_trained")
     config = with_task(config_for(model_dir, config) if config else read_config(model_dir), task)
     folders = _chosen(model_dir, average, best)
     states = list(map(checkpoints.read_state, folders))
@@ -109,6 +113,7 @@ def load_trained(
     loaded = make_task(config, batch_spec=spec)
     variables = model_variables(loaded)
     for folder, state in zip(folders, states, strict=True):
+        _require_same_options(folder, state, loaded)
         check_same_model(folder, state, initial_state(loaded))
         checkpoints.require_same_variables(folder, variables, "model/")
     checkpoints.restore(folders, variables)
@@ -122,7 +127,7 @@ def initial_state(task: Task, batch_spec: Mapping[str, tf.TensorSpec] | None = N
         tokenizers={name: each.fingerprint for name, each in tokenizers.items()},
     )
     if isinstance(task.config.model, ModelPlugin):
-        state.model = task.config.model.settings()
+        state.model = _as_json(task.defaults or {}) | task.config.model.settings()
         for key, spec in (batch_spec or {}).items():
             state.batch[key] = spec.dtype.name, spec.shape.as_list()
     return state
@@ -149,9 +154,34 @@ def check_same_model(
             f"the model's vocabularies/ folder has a copy, or {remedy}."
         )
     # An option may be a rate of dropout, or may change what the weights mean.
-    for key in sorted((saved.model.keys() | wanted.model.keys()) - {"type"}):
-        if (now := wanted.model.get(key)) != (then := saved.model.get(key)):
+    for key in sorted((saved.model.keys() & wanted.model.keys()) - {"type"}):
+        if (now := wanted.model[key]) != (then := saved.model[key]):
             logger.warning(f"model.{key} is {now}, but {folder} was trained with {then}.")
+
+
+def _require_same_options(folder: str, saved: State, task: Task) -> None:
+    """Without further training, another option gives the scores of no model that was trained."""
+    if not isinstance(plugin := task.config.model, ModelPlugin):
+        return
+    defaults = _as_json(task.defaults or {})
+    wanted, trained = defaults | plugin.settings(), defaults | saved.model
+    paths = plugin.files()
+    for key in sorted((wanted.keys() | trained.keys()) - {"type", *task.free_options, *paths}):
+        if wanted.get(key) != trained.get(key):
+            raise CheckpointError(
+                f"model.{key} is {wanted.get(key)}, but {folder} was trained with "
+                f"{trained.get(key)}. Set it back or, if it may differ after training, list it in "
+                "the task's `free_options`."
+            )
+
+
+def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those options that a checkpoint can record."""
+    plain = {}
+    for key, value in options.items():
+        with contextlib.suppress(TypeError, ValueError):
+            plain[key] = json.loads(json.dumps(value, allow_nan=False))
+    return plain
 
 
 def _chosen(model_dir: str, average: int, best: bool) -> list[str]:

@@ -35,6 +35,8 @@ class Monitor:
             else tf.summary.create_noop_writer()
         )
         self._model_dir, self._training = model_dir, training
+        # Scores that are texts, such as BLEU's signature, are logged once.
+        self._shown: set[str] = set()
         self._outcomes: list[Outcome] = []
         self._seconds = self._waited = 0.0
 
@@ -50,13 +52,14 @@ class Monitor:
         self._waited += waited
 
     def report_training(self, state: State, rate: float) -> None:
-        sums = Outcome(*np.sum(self._outcomes, 0))
+        sums = Outcome(*(np.sum(each, 0) for each in zip(*self._outcomes, strict=True)))
+        real_tokens, padded_tokens = sums.figures
         figures = {
             "loss": sums.loss_total / max(sums.loss_count, 1),
             "learning_rate": rate,
             "gradient_norm": sums.gradient_norm / len(self._outcomes),
-            "tokens_per_second": sums.real_tokens / self._seconds,
-            "padding": 1 - sums.real_tokens / sums.padded_tokens,
+            "tokens_per_second": real_tokens / self._seconds,
+            "padding": 1 - real_tokens / padded_tokens,
             "input_wait": self._waited / self._seconds,
         }
         updates, epochs = self._training.updates, self._training.epochs
@@ -70,6 +73,9 @@ class Monitor:
         figures = {name: each for name, each in scores.items() if not isinstance(each, str)}
         listed = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
         logger.info(f"update {state.update:,} on data.eval: {listed}")
+        for name in sorted(scores.keys() - figures.keys() - self._shown):
+            logger.info(f"{name}: {scores[name]}")
+            self._shown.add(name)
         self._write("eval", state.update, figures)
         if self._model_dir:
             _add_evaluation(os.path.join(self._model_dir, "evaluations.jsonl"), state, scores)

@@ -12,11 +12,13 @@ from tfseq.errors import ConfigError
 from tfseq.pipeline.requests import Request, default_features
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.rows.encoders import SequenceEncoder
+from tfseq.support import graphs
 from tfseq.training import export, tasks
 
 Then = Callable[[dict[str, tf.Tensor]], Any]
 
 
+@graphs.for_export()
 def export_preprocessing(
     config: ConfigLike,
     folder: str | os.PathLike[str],

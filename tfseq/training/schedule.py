@@ -14,7 +14,8 @@ def in_updates(training: Training, state: State, input_fn: InputFn) -> Training:
     """With `epochs` as a number of updates, if the cooldown needs that. It costs a pass."""
     if not (training.epochs and training.cooldown):
         return training
-    planned = state.data_since + training.epochs * input_fn.stats()["updates_per_epoch"]
+    epochs = training.epochs - state.epochs_before
+    planned = state.data_since + epochs * input_fn.stats()["updates_per_epoch"]
     return training.model_copy(update={"updates": min(training.updates, planned)})
 
 

@@ -1,10 +1,11 @@
 """Which devices train, and which process writes."""
 
+import concurrent.futures
 import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -41,6 +42,13 @@ def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.dist
     return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
 
 
+def reclaim_sigterm() -> None:
+    """A cluster puts in a handler of TensorFlow's own, which only takes a note of the signal."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
+
+
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
     if strategy.cluster_resolver is None:
         return True
@@ -68,7 +76,7 @@ def require_agreement(strategy: tf.distribute.Strategy, facts: Mapping[str, Any]
 
 
 @contextlib.contextmanager
-def deferred_signals() -> Iterator[list[signal.Signals]]:
+def deferred_signals(is_wanted: bool = True) -> Iterator[list[signal.Signals]]:
     """Collects SIGINT and SIGTERM. A second Ctrl-C is not deferred."""
     received: list[signal.Signals] = []
 
@@ -78,7 +86,7 @@ def deferred_signals() -> Iterator[list[signal.Signals]]:
         received.append(signal.Signals(number))
 
     with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
+        if is_wanted and threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 stack.callback(signal.signal, number, signal.signal(number, defer))
         yield received
@@ -113,12 +121,29 @@ def _multi_worker() -> tf.distribute.Strategy:
         ways = tf.distribute.experimental.CommunicationImplementation
         way = ways.NCCL if tf.config.list_physical_devices("GPU") else ways.AUTO
         options = tf.distribute.experimental.CommunicationOptions(implementation=way)
-        return tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
+        return _killably(lambda: tf.distribute.MultiWorkerMirroredStrategy(resolver, options))
     except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"TF_CONFIG is {os.environ.get('TF_CONFIG')!r}: {error}. Set it to JSON such as "
             '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
         ) from None
+
+
+def _killably(join: Callable[[], tf.distribute.Strategy]) -> tf.distribute.Strategy:
+    """Joining a cluster waits for all workers, and must not be deaf to SIGTERM meanwhile."""
+    joined = concurrent.futures.Future[tf.distribute.Strategy]()
+
+    def work() -> None:
+        try:
+            joined.set_result(join())
+        except Exception as error:
+            joined.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not concurrent.futures.wait([joined], timeout=0.02).done:
+        reclaim_sigterm()
+    reclaim_sigterm()
+    return joined.result()
 
 
 def _require_worker(resolver: Any) -> None:

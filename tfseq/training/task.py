@@ -12,7 +12,8 @@ from tfseq.config.training import ModelPlugin
 from tfseq.errors import Error, PluginError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.serving import Preprocessor
-from tfseq.training import inference, other_data
+from tfseq.rows.keys import keys_of
+from tfseq.training import inference, other_data, penalties
 from tfseq.training.inference import Batch, Scores, Sums
 
 
@@ -34,11 +35,14 @@ class Task:
     inputs: ClassVar[tuple[str, ...] | None] = None
     # Whether `evaluate` needs a row for each example, even if the config packs them.
     evaluates_unpacked: ClassVar[bool] = False
+    # The options that change no weight's meaning, and so may differ after training.
+    free_options: ClassVar[tuple[str, ...]] = ()
     model: Any
 
     def __init__(self, config: Config, mode: Mode = "infer", precision: str = "float32") -> None:
         self.config, self.encoders, self.precision = config, config.encoders(mode), precision
         self.options = {**(self.defaults or {}), **config.model.options}
+        self.clip_norm = config.training.clip_norm
         # Those that the functions for an export use, which it must track.
         self.preprocessors: list[Preprocessor] = []
         self.graphs: dict[Any, Callable] = {}
@@ -96,6 +100,27 @@ class Task:
         return inference.outputs_in_order(self, input_fn)
 
     # The rest serves tfseq. The reference tasks replace some of it.
+
+    # Whether the model brings its own optimizer and loss, as for `fit`.
+    is_compiled = False
+    # How many sums `training_sums` gives after the loss and its count.
+    figure_count = 2
+
+    def training_sums(self, batch: Batch) -> tuple[Any, Any]:
+        """What to differentiate, and a vector of the loss, its count, and the batch's tokens."""
+        with penalties.collected(self.model) as added:
+            total, count = inference.checked_loss(self, batch, training=True)
+        # Regularizers belong to the mean, so each step has its share of them.
+        shares = [tf.reduce_sum(tf.cast(each, tf.float32)) * count for each in added]
+        return sum(shares, total), tf.stack([total, count, *self._token_counts(batch)])
+
+    def _token_counts(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """For the progress line: the real tokens of one feature, and those with its padding."""
+        sequences = (keys_of(name) for name in ("target", *self.encoders))
+        own = next((each for each in sequences if each.length in batch), None)
+        real, padded = (own.length, own.ids) if own else ("attention_mask", "attention_mask")
+        padded_tokens = tf.cast(tf.size(batch[padded]), tf.float32)
+        return tf.reduce_sum(tf.cast(batch[real], tf.float32)), padded_tokens
 
     def score_names(self, input_fn: InputFn) -> list[str] | None:
         """What `evaluate` will give, if that can be known. Raises if it could not score this."""

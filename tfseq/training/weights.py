@@ -8,33 +8,62 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfseq.training.layers import layers_in
 from tfseq.training.models.layers import ReferenceModel
 from tfseq.training.task import Task
 
-# Keras numbers its layers by how many the process has made so far.
-_NUMBER = re.compile(r"_\d+(?=[/_]|$)")
+# Keras numbers these too, by how many the process has made so far.
+_ALWAYS_NUMBERED = r"(variable|seed_generator)_\d+"
 
 
-def stable_names(variables: Iterable[keras.Variable], owner: str) -> dict[str, keras.Variable]:
-    """`dense/kernel`, and for later layers of that name `dense/kernel:1` and so on."""
+def stable_names(
+    variables: Iterable[keras.Variable], owner: str, model: keras.Layer
+) -> dict[str, keras.Variable]:
+    """`dense/kernel`, and for later layers of that name `dense/kernel:1` and so on.
+
+    The names that the model's author gave keep their numbers.
+    """
+    numbered = "|".join([_ALWAYS_NUMBERED, *map(re.escape, _numbered_by_keras(model))])
+    finder = re.compile(rf"(?<![^/_])({numbered})(?=[/_]|$)")
     found, seen = {}, collections.Counter[str]()
     for variable in variables:
-        name = _NUMBER.sub("", variable.path.removeprefix(f"{owner}/"))
+        path = variable.path.removeprefix(f"{owner}/")
+        name = finder.sub(lambda each: each[0].rpartition("_")[0], path)
         found[f"{name}:{seen[name]}" if seen[name] else name] = variable
         seen[name] += 1
     return found
+
+
+def _numbered_by_keras(model: keras.Layer) -> list[str]:
+    """The layers' names that are those of their classes with a number. Keras never gives _0."""
+    layers = layers_in(model)
+    names = {each.name for each in layers}
+    numbered = []
+    for layer in layers:
+        base, _, number = layer.name.rpartition("_")
+        own = re.sub("^(for|back)ward_", "", base).replace("_", "")
+        is_of_class = own == type(layer).__name__.lower().replace("_", "")
+        if number.isdecimal() and is_of_class and f"{base}_0" not in names:
+            numbered.append(layer.name)
+    return numbered
 
 
 def model_weights(task: Task) -> dict[str, keras.Variable]:
     """By their names in a checkpoint."""
     model = task.model
     is_reference = isinstance(model, ReferenceModel)
-    named = model.named_weights() if is_reference else stable_names(model.weights, model.name)
+    named = (
+        model.named_weights() if is_reference else stable_names(model.weights, model.name, model)
+    )
     return {f"model/{name}": each for name, each in named.items()}
 
 
-def model_variables(task: Task) -> dict[str, tf.Variable]:
-    return {name: each.value for name, each in model_weights(task).items()}
+def model_variables(task: Task) -> dict[str, Any]:
+    """What a checkpoint reads and assigns: TensorFlow's variables or, on JAX, Keras's."""
+    named = model_weights(task).items()
+    return {
+        name: each.value if isinstance(each.value, tf.Variable) else each for name, each in named
+    }
 
 
 def layers_of(task: Task) -> list[keras.Layer]:

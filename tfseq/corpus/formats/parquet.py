@@ -26,7 +26,7 @@ def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
         import pyarrow.parquet
     except ImportError:
         raise ConfigError(
-            f"{file} is Parquet, which needs pyarrow. Run `pip install 'tfseq[parquet]'`."
+            f"{file} is Parquet, which needs pyarrow. Run `pip install pyarrow`."
         ) from None
 
     number = 0

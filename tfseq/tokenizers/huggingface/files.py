@@ -62,7 +62,7 @@ def _download(model: str, revision: str | None) -> dict[str, str]:
         from huggingface_hub.errors import EntryNotFoundError
     except ImportError:
         raise VocabularyError(
-            f"{model} needs the package huggingface_hub. Run `pip install 'tfseq[huggingface]'`, "
+            f"{model} needs the package huggingface_hub. Run `pip install huggingface_hub`, "
             f"or name a {TOKENIZER} that you have downloaded."
         ) from None
     name = model.removeprefix(HUB).rstrip("/")

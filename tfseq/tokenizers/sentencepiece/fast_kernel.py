@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
+from tfseq.support.graphs import is_for_export
 from tfseq.tokenizers.parts import in_parts
 
 # Version 2.19 aborts the process when a call gives over 32,767 ids. Version 2.22 does not.
@@ -16,19 +17,20 @@ _STAND_IN = "\U0010fffd"
 
 
 def fast_unigram(model: bytes) -> Any:
-    kernel = tensorflow_text.FastSentencepieceTokenizer(model)
-    version = tuple(map(int, tensorflow_text.__version__.split(".")[:2]))
-    return kernel if version >= _FIRST_SOUND_VERSION else InParts(kernel)
+    return InParts(tensorflow_text.FastSentencepieceTokenizer(model))
 
 
 class InParts(tf.Module):
-    """Hands a kernel few words at a time."""
+    """Hands a kernel few words at a time, where it is old or, as for an export, may be."""
 
     def __init__(self, kernel: Any) -> None:
         super().__init__()
         self._kernel = kernel
 
     def tokenize(self, words: tf.Tensor) -> tf.RaggedTensor:
+        version = tuple(map(int, tensorflow_text.__version__.split(".")[:2]))
+        if version >= _FIRST_SOUND_VERSION and not is_for_export.get():
+            return self._kernel.tokenize(words)
         words = tf.where(tf.strings.length(words) < _PART_BYTES, words, _STAND_IN)
         sizes = tf.cast(tf.strings.length(words), tf.int64) + 1
         part = tf.cumsum(sizes, exclusive=True) // _PART_BYTES

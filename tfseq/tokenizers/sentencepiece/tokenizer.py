@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 from sentencepiece import SentencePieceProcessor
 
+from tfseq.support.graphs import is_for_export
 from tfseq.support.ragged import row_counts, row_numbers, where
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous
@@ -57,7 +58,7 @@ class SentencePieceTokenizer(Tokenizer):
         return self._split(texts, as_pieces=True)
 
     def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._traced_ids(texts)
+        return self._ids(texts) if is_for_export.get() else self._traced_ids(texts)
 
     def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         return self._kernel.decode(pieces)

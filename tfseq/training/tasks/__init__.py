@@ -20,6 +20,14 @@ from tfseq.training.tasks.translation import Translation
 _TASKS: dict[str | None, type[Task]] = {"translation": Translation, "qa": QuestionAnswering}
 
 
+def require_tensorflow(what: str) -> None:
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise ConfigError(
+            f"{what} needs Keras's TensorFlow backend, but Keras runs on {backend}. Set "
+            "KERAS_BACKEND=tensorflow. On JAX, use tfseq.fit or input_fn.numpy()."
+        )
+
+
 def with_task(config: Config, task: type[Task] | None) -> Config:
     """The config with this class as its model's `type`, and the same options."""
     if task is None:
@@ -50,6 +58,7 @@ def make_task(
     batch_spec: Mapping[str, tf.TensorSpec] | None = None,
 ) -> Task:
     """The config's task, with an untrained model. `batch_spec` is that of training."""
+    require_tensorflow("A tfseq.Task")
     kind = task_class(config)
     with blaming(config):
         task = kind(config, mode, precision)

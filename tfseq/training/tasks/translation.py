@@ -71,12 +71,12 @@ class Translation(ReferenceTask):
     def evaluate(self, input_fn: InputFn) -> Scores:
         task_rules.check_scorable(input_fn)
         expected, lines = bleu.references(input_fn), list(self.predict(input_fn))
-        scores = bleu.scores(lines, expected, self.config.decoding.bleu_tokenize)
+        scores = bleu.scores(lines, expected, bleu.word_splitter(input_fn, expected))
         return ScoresAndLines(scores | super().evaluate(input_fn), lines)
 
     def score_names(self, input_fn: InputFn) -> list[str]:
         task_rules.check_scorable(input_fn)
-        bleu.references(input_fn)
+        bleu.word_splitter(input_fn, bleu.references(input_fn))
         return [*bleu.NAMES, "loss"]
 
     def architecture(self) -> dict[str, int | str | bool]:

@@ -1,0 +1,1 @@
+"""`tfseq.fit` and `tfseq.evaluate`: a compiled Keras model under tfseq's trainer."""

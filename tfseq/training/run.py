@@ -1,0 +1,149 @@
+"""What `Trainer` and `fit` share: the data, the model's folder, and one update after another."""
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import keras
+import tensorflow as tf
+
+from tfseq.config import Config
+from tfseq.errors import CheckpointError, Error
+from tfseq.support.log import logger
+from tfseq.training import checkpoints, initial, start, strategies
+from tfseq.training.checkpoints import State, Variables
+from tfseq.training.feed import Feed
+from tfseq.training.model_dir import check_same_model, initial_state
+from tfseq.training.task import Task
+from tfseq.training.updater import Outcome, Turn
+
+_UPDATES_BETWEEN_SCALE_RISES = 1000
+
+
+class Engine(Protocol):
+    """Computes updates on one backend of Keras."""
+
+    # What a checkpoint holds.
+    variables: dict[str, Any]
+
+    @property
+    def trained(self) -> list[Any]: ...
+    def update(self, batches: Iterable[Any], turn: Turn) -> Outcome: ...
+
+
+class Run:
+    """A subclass sets `task` and `_feed`, calls `_begin`, sets `updater`, and calls `_restore`.
+
+    Without a `model_dir`, nothing is read or written. `data_config` may differ in its device caps.
+    """
+
+    task: Task
+    state: State
+    updater: Engine
+    _feed: Feed
+
+    def __init__(
+        self,
+        config: Config,
+        model_dir: str | None,
+        strategy: tf.distribute.Strategy,
+        precision: str,
+        data_config: Config | None = None,
+    ) -> None:
+        strategies.reclaim_sigterm()
+        self._config, self._model_dir, self._strategy = config, model_dir, strategy
+        self._scales_loss, self._is_chief = precision == "float16", strategies.is_chief(strategy)
+        self._latest = checkpoints.latest(model_dir) if model_dir else None
+        self._saved = checkpoints.read_state(self._latest) if self._latest else None
+        self.input_fn, self._refusal = start.open_data(data_config or config, self._saved)
+        # Before the model: workers cannot even create variables whose shapes differ.
+        start.compare_workers(strategy, self.input_fn, self._saved, precision)
+
+    def _begin(self, restart_data: bool, restart_option: str) -> None:
+        """Takes the checkpoint's state or, in a new run, the weights of `init_from`."""
+        self.state = wanted = initial_state(self.task, self._feed.batch_spec)
+        wanted.data = {key: self.input_fn.fingerprints[key] for key in start.DATA_CHANGES}
+        if not (self._saved and self._latest):
+            # Before the optimizer is built, since some keep a copy of the weights.
+            if self._config.training.init_from:
+                initial.load_weights(self.task, self._config.training.init_from)
+            return
+        self.state = state = self._saved
+        check_same_model(self._latest, state, wanted)
+        if self._refusal and not restart_data:
+            raise CheckpointError(
+                f"Cannot resume from {self._latest}: {self._refusal} Undo the change, or pass "
+                f"{restart_option} to keep the weights and read the data from its start."
+            )
+        if self._refusal:
+            state.epochs_before, state.data_since = state.epochs, state.update
+        state.data, state.model, state.batch = wanted.data, wanted.model, wanted.batch
+
+    def _restore(self) -> None:
+        if self._latest:
+            checkpoints.require_same_variables(self._latest, self.updater.variables)
+            checkpoints.restore([self._latest], self.updater.variables)
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[None]:
+        """Holds the model's folder, from the first update to the last."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(strategies.explaining_failures(self._strategy))
+            if self._model_dir:
+                start.claim_folder(
+                    self._strategy, self._model_dir, self._config, self._latest, stack
+                )
+            self._origin = time.monotonic() - self.state.seconds
+            yield
+            # A worker that left now would look to the others like a failure.
+            strategies.gather(self._strategy, self.state.update)
+
+    def _count_epochs(self) -> None:
+        self.state.epochs = self.state.epochs_before + self._feed.next_position[0]
+
+    def _update(self, rate: float, received: list[signal.Signals]) -> Outcome:
+        """Trains on the next update, and moves the state on."""
+        state = self.state
+        state.position = self._feed.next_position
+        scale = state.loss_scale if self._scales_loss else 1.0
+        turn = Turn(state.update, rate, scale, time.monotonic() - self._origin, bool(received))
+        outcome = self.updater.update(self._feed.next_update(), turn)
+        state.update, state.seconds = state.update + 1, outcome.seconds
+        self._count_epochs()
+        self._watch_overflow(outcome)
+        return outcome
+
+    def _is_due(self, every: int | None) -> bool:
+        return bool(every and self.state.update % every == 0)
+
+    def _save(self, others: Variables | None = None) -> None:
+        if not all(keras.ops.all(keras.ops.isfinite(each)) for each in self.updater.trained):
+            raise _diverged("a weight", self.state.update)
+        if self._is_chief and self._model_dir:
+            variables = {**self.updater.variables, **(others or {})}
+            keep = self._config.training.keep_checkpoints
+            self._latest = checkpoints.save(self._model_dir, self.state, variables, keep)
+
+    def _watch_overflow(self, outcome: Outcome) -> None:
+        state = self.state
+        if outcome.is_finite:
+            if self._scales_loss and state.update % _UPDATES_BETWEEN_SCALE_RISES == 0:
+                state.loss_scale *= 2
+        elif not math.isfinite(outcome.loss_total + outcome.loss_count):
+            raise _diverged("the loss", state.update)
+        elif self._scales_loss:
+            state.loss_scale /= 2
+            logger.info(f"update {state.update:,} overflowed float16, and was skipped")
+        else:
+            raise _diverged("the gradient", state.update)
+
+
+def _diverged(what: str, update: int) -> Error:
+    return Error(
+        f"Training diverged: {what} is not finite in update {update:,}. No checkpoint holds it. "
+        "Lower the learning rate or lengthen the warm-up. In a loss of your own, look for a log "
+        "of 0 or a division by 0, also in filler rows."
+    )
