@@ -35,15 +35,20 @@ class Tagger(tfseq.Task):
         return tf.reduce_sum(losses * mask * batch["weight"][:, None]), tf.reduce_sum(mask)
 
     def outputs(self, batch):
-        """A tag for each word: that of its first piece, or the first class if it has none."""
+        """The number of each word of a row, and the tag of its first piece there."""
         words = batch["text_word_ids"]
         is_first = words > tf.pad(words, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
-        rows, counts = tf.where(is_first)[:, 0], tf.reduce_max(words, 1) + 1
-        places = tf.gather(tf.cumsum(counts, exclusive=True), rows) + words[is_first]
-        classes = tf.argmax(self.logits(batch), 2)[is_first]
-        by_word = tf.scatter_nd(places[:, None], classes, [tf.reduce_sum(counts)])
-        tags = tf.gather(self.config.features["tags"].names, by_word)
-        return {"tags": tf.RaggedTensor.from_row_lengths(tags, counts)}
+        tags = tf.gather(self.config.features["tags"].names, tf.argmax(self.logits(batch), 2))
+        found = {"words": words, "tags": tags}
+        return {name: tf.ragged.boolean_mask(each, is_first) for name, each in found.items()}
+
+    def predict(self, input_fn):
+        """A tag for each word. One may go on in a long text's next row, or have no piece."""
+        outside = self.config.features["tags"].names[0]
+        for found, text in zip(super().predict(input_fn), input_fn.values("text"), strict=True):
+            pairs = zip(*(tf.nest.flatten(found[name]) for name in ("words", "tags")), strict=True)
+            first_tags = dict(reversed(list(pairs)))
+            yield {"tags": [first_tags.get(word, outside) for word in range(len(text))]}
 
     def evaluate(self, input_fn):
         """The F1 of whole entities, each of which needs the right start, end and kind."""

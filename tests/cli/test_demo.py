@@ -146,7 +146,8 @@ def test_exports_work_alone_in_both_loaders_and_agree_with_predict(demo, predict
     assert found["alone"] == predictions and found["none"] == []
     reference = sentencepiece.SentencePieceProcessor(str(demo / "sp.model"))
     for name, ending in (("source", []), ("target", [reference.eos_id()])):
-        expected = [ids[: 128 - len(ending)] + ending for ids in reference.encode(LINES)]
+        lines = [line if line.strip() else "" for line in LINES]
+        expected = [(ids + ending)[:128] for ids in reference.encode(lines)]
         for each in found[name]:
             assert [ids[:n] for ids, n in zip(each["ids"], each["length"], strict=True)] == expected
 

@@ -49,13 +49,20 @@ def outputs_in_order(task: "Task", input_fn: InputFn) -> Iterator[dict[str, Any]
         input_fn = make_input_fn(config.unpacked(mode), mode)
     results = _results(task, _outputs, input_fn, "Predicting")
     rows = restore_order((batch, (batch[keys.INDEX], found)) for batch, found in results)
+    # Tagged words are split without being asked for, and then their outputs are joined again.
+    is_split = config.windows or any(each.overflow == "split" for each in config.features.values())
     has_parts = _has_parts(input_fn().element_spec)
     for _, group in itertools.groupby(rows, lambda row: row[0]):
         parts = [found for _, found in group]
-        yield {
-            name: _plain([part[name] for part in parts] if has_parts else parts[0][name])
-            for name in parts[0]
-        }
+        by_name = {name: _plain([part[name] for part in parts]) for name in parts[0]}
+        yield by_name if has_parts and is_split else {k: _joined(v) for k, v in by_name.items()}
+
+
+def _joined(parts: list[Any]) -> Any:
+    """The only row's output, or one list for all rows."""
+    if len(parts) > 1 and all(isinstance(each, list) for each in parts):
+        return list(itertools.chain.from_iterable(parts))
+    return parts if len(parts) > 1 else parts[0]
 
 
 def serving_function(task: "Task") -> Callable:

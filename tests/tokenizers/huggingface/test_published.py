@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 # BOS, EOS and padding, as each model's own config has them. GPT-2's files name none.
 MODELS = {
-    "openai-community/gpt2": (None, None, 0),
+    "openai-community/gpt2": (50256, 50256, 0),
     "FacebookAI/roberta-base": (0, 2, 1),
     "HuggingFaceTB/SmolLM2-135M-Instruct": (1, 2, 2),
     "answerdotai/ModernBERT-base": (50281, 50282, 50283),

@@ -214,8 +214,3 @@ def test_a_model_and_a_position_outlive_the_reading_of_the_whole_folder(folder, 
         patch.setattr(checkpoints, "latest", lambda _: "checkpoint")
         patch.setattr(checkpoints, "read_state", lambda _: state)
         assert model_dir.config_for(str(tmp_path), config()).tokenizers["text"].as_is
-
-
-def test_gpt2_s_documents_end(download):
-    tokenizer = load(download("openai-community/gpt2", "tokenizer.json"))
-    assert (tokenizer.bos_id, tokenizer.eos_id) == (50256, 50256)

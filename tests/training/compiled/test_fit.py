@@ -210,7 +210,7 @@ def test_no_row_is_wholly_masked(config):
     class Unmasked(keras.layers.Layer):
         """Its loss is not finite for a row without tokens, which cuDNN's LSTM refuses."""
 
-        def call(self, states, mask):
+        def call(self, states, mask=None):
             return states / keras.ops.sum(keras.ops.cast(mask, "float32"), 1)[:, None, None]
 
     layers = [keras.layers.Embedding(models.ROWS, 4, mask_zero=True), Unmasked()]

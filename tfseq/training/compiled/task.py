@@ -44,7 +44,7 @@ def check_compiled(model: Any) -> None:
 
 
 class CompiledTask(Task):
-    """Its sums are: the loss, its count, each target's loss and count, and the metrics' states.
+    """Its sums are: the loss, its count, its penalties, each target's pair, and the metrics.
 
     Call `build` before anything else.
     """
@@ -71,7 +71,7 @@ class CompiledTask(Task):
         )
         places = [in_order.index(id(each)) for each in keras.tree.flatten(outputs)]
         self._metrics = SummedMetrics(self.model, outputs, parts, places)
-        self.figure_count = 2 * len(targets) + self._metrics.size
+        self.figure_count = 1 + 2 * len(targets) + self._metrics.size
         self.is_built = True
 
     def build_optimizer(self) -> keras.Optimizer:
@@ -106,18 +106,18 @@ class CompiledTask(Task):
             weight * batch[SHARES][number] * own
             for number, (weight, (own, _)) in enumerate(zip(self._loss_weights, pairs, strict=True))
         )
-        total += count * sum(ops.sum(ops.cast(each, "float32")) for each in self.model.losses)
-        scalars = ops.stack([total, count, *(each for pair in pairs for each in pair)])
+        penalty = count * sum(ops.sum(ops.cast(each, "float32")) for each in self.model.losses)
+        total += penalty
+        scalars = ops.stack([total, count, penalty, *(each for pair in pairs for each in pair)])
         return total, ops.concatenate([scalars, self._metrics.states(parts)])
 
     def logs(self, sums: np.ndarray) -> dict[str, Any]:
         """The means that the sums of some batches come to, under Keras's names."""
-        end = 2 + 2 * len(self._targets)
-        means = [total / count if count else 0.0 for total, count in sums[:end].reshape(-1, 2)]
-        logs = {"loss": float(means[0])}
+        count, penalty, end = sums[1], sums[2], 3 + 2 * len(self._targets)
+        means = [float(total / max(own, 1)) for total, own in sums[3:end].reshape(-1, 2)]
+        logs = {"loss": float(np.dot(self._loss_weights, means) + penalty / max(count, 1))}
         if len(self._targets) > 1:
-            own = zip(self._targets, means[1:], strict=True)
-            logs |= {f"{target}_loss": float(mean) for target, mean in own}
+            logs |= {f"{name}_loss": mean for name, mean in zip(self._targets, means, strict=True)}
         return dict(sorted((logs | self._metrics.results(sums[end:])).items()))
 
     def _summed(self, loss: Any, y: Any, prediction: Any, weights: Any, target: str) -> list[Any]:
