@@ -205,7 +205,12 @@ def test_multi30k_is_clean_with_its_own_vocabulary_and_not_with_another(corpora,
     assert kinds(config) <= {"length_ratio", "input_in_training", "duplicates"}
 
     english = files("val")["files"]["target"]
-    assert cli.run(["vocab", f"--input={english}", f"--output={model}", "--overwrite", "--nobyte_fallback"]) == 0
+    assert (
+        cli.run(
+            ["vocab", f"--input={english}", f"--output={model}", "--overwrite", "--nobyte_fallback"]
+        )
+        == 0
+    )
     assert kinds(config | {"data": {"eval": files("val")}}) >= {"unknown_tokens", "shattered_words"}
 
 

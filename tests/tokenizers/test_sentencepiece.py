@@ -147,7 +147,13 @@ def test_real_text_equals_sentencepiece_and_restricted_pyonmttok(
         },
         "data": {"train": {"files": {s: corpora / f"news/news.{s}" for s in ("de", "en")}}},
     }
-    build_vocabularies(config, size=4000, model_type=model_type, sample_characters=400_000, normalization="nmt_nfkc")
+    build_vocabularies(
+        config,
+        size=4000,
+        model_type=model_type,
+        sample_characters=400_000,
+        normalization="nmt_nfkc",
+    )
     lines = news[::5]
     expected = sentencepiece.SentencePieceProcessor(model).encode(lines)
     wrong = differing(load(model).encode(lines).to_list(), expected)
