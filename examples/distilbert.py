@@ -1,7 +1,7 @@
 """Fine-tunes KerasHub's DistilBERT on a CSV file with the columns text and category.
 
 Usage: python examples/distilbert.py banking77-train.csv banking77.csv
-It needs `pip install 'tfseq[hub]'`, and downloads the model.
+It needs `pip install '.[hub]'` in tfseq's folder, and downloads the model.
 """
 
 import sys
@@ -32,10 +32,9 @@ def config_for(train_path, eval_path):
     }
 
 
-def main(train_path, eval_path, steps=None):
+def main(train_path, eval_path, updates=None):
     config = tfseq.load_config(config_for(train_path, eval_path))
-    train, evaluation = (tfseq.make_input_fn(config, mode) for mode in ("train", "eval"))
-    steps = steps or EPOCHS * train.stats()["updates_per_epoch"]
+    updates = updates or EPOCHS * tfseq.make_input_fn(config).stats()["updates_per_epoch"]
 
     keras.utils.set_random_seed(1)
     classes = len(config.features["label"].names)
@@ -44,12 +43,12 @@ def main(train_path, eval_path, steps=None):
     )
     model.backbone.token_embedding.trainable = False  # A third of the weights.
     rate = keras.optimizers.schedules.CosineDecay(
-        0.0, max(steps - WARMUP, 1), warmup_target=2e-4, warmup_steps=WARMUP
+        0.0, max(updates - WARMUP, 1), warmup_target=2e-4, warmup_steps=WARMUP
     )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(rate), loss, jit_compile=False)
-    model.fit(tfseq.for_keras(train(), inputs=model.input), steps_per_epoch=steps, shuffle=False)
-    return model.evaluate(tfseq.for_keras(evaluation(), inputs=model.input))[1]
+    model.compile(keras.optimizers.Adam(rate), loss, metrics=["accuracy"])
+    config = tfseq.load_config(config, {"training.updates": updates})
+    return tfseq.fit(model, config).history["val_accuracy"][-1]
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ def test_distilbert_takes_a_few_steps(tmp_path):
     rows = ["text,category", "Where is my card?,card", "Where is my card?,cash"]
     path = support.write_lines(tmp_path / "a.csv", rows)
     # One text with both labels: whatever the model has learned, it gets exactly one right.
-    assert example["main"](path, path, steps=2) == 0.5
+    assert example["main"](path, path, updates=2) == 0.5
 
 
 def test_gpt2_learns_an_answer_in_a_few_steps(tmp_path, download):
@@ -150,3 +150,12 @@ def test_gpt2_learns_an_answer_in_a_few_steps(tmp_path, download):
     path = support.write_lines(tmp_path / "a.jsonl", records)
     before, after = example["main"](path, updates=2, held_out=1)
     assert after < before - 1
+
+
+def test_the_jax_loop_goes_on_from_its_checkpoint(tmp_path, small_model):
+    pytest.importorskip("jax")
+    main = runpy.run_path(ROOT / "examples" / "jax_loop.py")["main"]
+    text = support.write_lines(tmp_path / "text", support.sentences(300))
+    whole = main(text, small_model, tmp_path / "whole", updates=6)
+    parts = [main(text, small_model, tmp_path / "parts", updates=3) for _ in range(2)]
+    assert whole == parts[0] + parts[1] and whole[-1] < whole[0]

@@ -6,7 +6,8 @@ import tfseq
 
 
 def arranged(batch, *arguments, **options):
-    dataset = tfseq.for_keras(tf.data.Dataset.from_tensors(batch), *arguments, **options)
+    dataset = tf.data.Dataset.from_tensors(batch)
+    dataset = tfseq.for_keras(dataset, *arguments, **{"start_id": 0, **options})
     return tf.nest.map_structure(lambda t: t.numpy().tolist(), dataset.get_single_element())
 
 
@@ -124,7 +125,7 @@ def test_fit_sees_the_mean_over_real_tokens(has_mask, tmp_path):
     model = keras.saving.load_model(tmp_path / "model.keras")
 
     batch = PAIRS | {"target_ids": [[5, 6, 2, 0], [7, 2, 0, 0]]}
-    dataset = tfseq.for_keras(tf.data.Dataset.from_tensors(batch), inputs=model.input)
+    dataset = tfseq.for_keras(tf.data.Dataset.from_tensors(batch), inputs=model.input, start_id=1)
     x, y, _ = dataset.get_single_element()
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(y, model(x)).numpy()
     expected = (losses[0, :3].sum() + 0.5 * losses[1, :2].sum()) / 5
@@ -143,3 +144,18 @@ def test_a_real_packed_template_weighs_the_answers_alone(small_model):
     tokenizer = input_fn.encoders["text"].tokenizer
     answer = [*tokenizer.encode(["mi"]).to_list()[0], tokenizer.eos_id]
     assert y[weight > 0].numpy().tolist() == answer * 2
+    assert x["text_inputs"][0, 0] == tokenizer.bos_id
+
+
+def test_a_start_that_is_unknown_and_a_part_of_an_update_are_refused():
+    with pytest.raises(tfseq.ConfigError, match="Pass start_id"):
+        arranged(PAIRS, start_id=None)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Train with tfseq.fit"):
+        arranged(PAIRS | {"ends_update": False})
+    config = {
+        "features": {"text": {"type": "ids"}},
+        "data": {"train": {"records": [{"text": [1]}]}},
+    }
+    capped = tfseq.make_input_fn(config | {"batching": {"max_sentences_per_device": 1}})
+    with pytest.raises(tfseq.ConfigError, match="Train with tfseq.fit"):
+        tfseq.for_keras(capped())

@@ -1,5 +1,12 @@
 """A tiny translation task, for the tests of training."""
 
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+
 import numpy as np
 import tensorflow as tf
 import yaml
@@ -62,3 +69,24 @@ def largest_difference(*model_dirs):
     first, second = map(tensors, folders)
     assert first.keys() == second.keys()
     return max(np.abs(first[name] - second[name]).max() for name in first)
+
+
+@contextlib.contextmanager
+def workers(programs, stem):
+    """Starts Python for each, as one cluster if they are several. Yields processes and logs."""
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("localhost", 0))) for _ in programs]
+        cluster = {"worker": [f"localhost:{each.getsockname()[1]}" for each in sockets]}
+    logs = [stem.with_suffix(f".{index}.log") for index in range(len(programs))]
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for index, program in enumerate(programs):
+            tf_config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
+            process = subprocess.Popen(
+                [sys.executable, *program],
+                env=os.environ | {"TF_CONFIG": json.dumps(tf_config) if programs[1:] else ""},
+                stderr=stack.enter_context(logs[index].open("wb")),
+            )
+            stack.callback(process.kill)
+            processes.append(process)
+        yield processes, logs

@@ -5,6 +5,7 @@ import json
 import keras
 import numpy as np
 import pytest
+import sentencepiece
 import tensorflow as tf
 import yaml
 
@@ -14,6 +15,7 @@ from tests.rows.templates.conftest import PIECES
 from tests.rows.templates.test_chats import CHAT
 from tests.rows.templates.test_fields import ids
 from tfseq import cli
+from tfseq.tokenizers.sentencepiece import fast_kernel
 
 pytestmark = pytest.mark.slow
 
@@ -110,7 +112,20 @@ def test_faults_are_named_and_write_nothing(text, tmp_path):
         tfseq.export_preprocessing(config, folder, features=["txt"])
     with pytest.raises(tfseq.ConfigError, match="Return a dict of tensors"):
         tfseq.export_preprocessing(config, folder, then=lambda batch: batch["text_ids"])
+    with pytest.raises(tfseq.ConfigError, match="calls Python, which an export cannot hold"):
+        tfseq.export_preprocessing(
+            config, folder, then=lambda x: {"a": tf.numpy_function(abs, [x["text_ids"]], tf.int32)}
+        )
     assert not folder.exists()
+
+
+def test_an_export_never_gives_the_fast_kernel_more_than_old_servers_count(small_model, tmp_path):
+    text = {"tokenizer": {"type": "sentencepiece", "model": small_model}}
+    tfseq.export_preprocessing({"features": {"text": text}}, tmp_path / "export")
+    assert fast_kernel._STAND_IN.encode() in (tmp_path / "export" / "saved_model.pb").read_bytes()
+    long = [" ".join(support.sentences(6000))]
+    found = tf.saved_model.load(tmp_path / "export")(long)["text_ids"].numpy().tolist()
+    assert found == sentencepiece.SentencePieceProcessor(small_model).encode(long)
 
 
 def test_a_translator_takes_language_tags_from_training_to_export(settings, corpus, tmp_path):

@@ -1,13 +1,8 @@
 """Real processes: two workers on localhost, and SIGKILL."""
 
-import contextlib
-import json
-import os
 import re
 import signal
-import socket
-import subprocess
-import sys
+import time
 
 import pytest
 
@@ -52,21 +47,8 @@ def dying(function, condition):
 
 def run_together(programs, config, folder):
     """Each program's status and log. Several are the workers of one cluster."""
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("localhost", 0))) for _ in programs]
-        cluster = {"worker": [f"localhost:{each.getsockname()[1]}" for each in sockets]}
-    logs = [folder.with_suffix(f".{index}.log") for index in range(len(programs))]
-    with contextlib.ExitStack() as stack:
-        processes = []
-        for index, program in enumerate(programs):
-            tf_config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
-            process = subprocess.Popen(
-                [sys.executable, *program, "--config", config, "--model_dir", str(folder)],
-                env=os.environ | {"TF_CONFIG": json.dumps(tf_config) if programs[1:] else ""},
-                stderr=stack.enter_context(logs[index].open("wb")),
-            )
-            stack.callback(process.kill)
-            processes.append(process)
+    flags = ["--config", config, "--model_dir", str(folder)]
+    with runs.workers([[*each, *flags] for each in programs], folder) as (processes, logs):
         return [each.wait(600) for each in processes], [log.read_text() for log in logs]
 
 
@@ -143,3 +125,16 @@ def test_a_users_task_with_dropout_ends_exactly_the_same_after_a_kill(own, tmp_p
         statuses, logs = run_together([program], config, tmp_path / folder)
         assert statuses == [status], logs
     assert runs.largest_difference(tmp_path / "broken", tmp_path / "whole") == 0
+
+
+def test_sigterm_ends_a_worker_that_waits_for_the_others(own, tmp_path):
+    config = runs.write_config(tmp_path / "config.yaml", own())
+    waiting = [*TRAIN, "--config", config, "--model_dir", str(tmp_path / "model")]
+    with runs.workers([waiting, ["-c", "pass"]], tmp_path / "model") as (processes, logs):
+        while "Waiting" not in logs[0].read_text():
+            assert processes[0].poll() is None, logs[0].read_text()
+            time.sleep(0.2)
+        # TensorFlow puts its handler in just after that line.
+        time.sleep(2)
+        processes[0].terminate()
+        assert processes[0].wait(30) == -signal.SIGTERM

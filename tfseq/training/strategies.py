@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfseq.errors import ConfigError, Error
 from tfseq.pipeline.position import digest
+from tfseq.support.log import logger
 
 
 def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.distribute.Strategy:
@@ -121,6 +122,7 @@ def _multi_worker() -> tf.distribute.Strategy:
         ways = tf.distribute.experimental.CommunicationImplementation
         way = ways.NCCL if tf.config.list_physical_devices("GPU") else ways.AUTO
         options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+        logger.info("Waiting for the other workers of the cluster.")
         return _killably(lambda: tf.distribute.MultiWorkerMirroredStrategy(resolver, options))
     except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(

@@ -1,4 +1,4 @@
-"""`fit` and `evaluate`, on whichever backend Keras has. test_processes.py runs them on JAX."""
+"""`fit` and `evaluate`, on any backend of Keras. test_fit_processes.py runs them on JAX."""
 
 import functools
 import math

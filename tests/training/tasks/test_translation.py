@@ -80,17 +80,37 @@ def test_a_line_never_holds_a_newline_and_needs_no_bos(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("undo", [None, "@@"])
-def test_pieces_are_scored_as_words_or_draw_a_warning(settings, tmp_path, caplog, undo):
+def test_pieces_are_scored_as_words(settings, tmp_path, undo):
     vocabulary = support.write_lines(tmp_path / "v", ["<blank>", "<s>", "</s>", "ba@@"])
     target = {"tokenizer": {"type": "whitespace", "vocabulary": vocabulary, "undo": undo}}
     text = support.write_lines(tmp_path / "text", ["ba@@ ba ba@@ ba@@ ba ba ba@@ ba"])
     data = {"eval": {"files": {"source": text, "target": text}}}
     config = tfseq.load_config(settings(features={"target": target | {"eos": True}}, data=data))
     task = make_task(config)
-    perfect = "baba bababa ba baba" if undo else support.read_lines(text)[0]
-    task.predict = lambda input_fn: iter([perfect])
-    assert task.evaluate(tfseq.make_input_fn(config, "eval"))["bleu"] == pytest.approx(100)
-    assert ("subword pieces, marked with '@@'" in caplog.text) == (undo is None)
+    found = "baba bababa ba ba" if undo else "ba@@ ba ba@@ ba@@ ba ba ba"
+    task.predict = lambda input_fn: iter([found])
+    expected = sacrebleu.corpus_bleu(["baba bababa ba ba"], [["baba bababa ba baba"]]).score
+    assert task.evaluate(tfseq.make_input_fn(config, "eval"))["bleu"] == expected
+
+
+@pytest.mark.parametrize(
+    ("reference", "own", "splitter"),
+    [
+        ("今天天气很好，我们去 NASA 的公园散步。", None, "zh"),
+        ("今日はとてもいい天気なので、公園へ行きます。", None, "char"),
+        ("วันนี้อากาศดีมาก เราไปเดินเล่นกัน", None, "char"),
+        ("The sign at the gate says 出口, which means exit.", None, "13a"),
+        ("今天天气很好，我们去公园散步。", "intl", "intl"),
+    ],
+)
+def test_bleu_splits_words_as_the_references_need(settings, tmp_path, reference, own, splitter):
+    text = support.write_lines(tmp_path / "text", [reference])
+    corpus = {"files": {"source": text, "target": text}, "bleu_tokenize": own}
+    config, found = tfseq.load_config(settings(data={"eval": corpus})), reference[2:]
+    input_fn = tfseq.make_input_fn(config, "eval")
+    scores = bleu.scores([found], [[reference]], bleu.word_splitter(input_fn, [[reference]]))
+    assert scores["bleu"] == sacrebleu.corpus_bleu([found], [[reference]], tokenize=splitter).score
+    assert f"tok:{splitter}" in scores["bleu_signature"]
 
 
 def test_a_feature_that_the_model_ignores_draws_a_warning(settings, caplog):
