@@ -122,11 +122,11 @@ def test_parquet_has_structs_maps_bytes_and_decimals(store_of):
     assert store.locate(1).fault.startswith("source: ")
 
 
-def test_parquet_names_its_extra_and_takes_no_encoding(store_of, write, monkeypatch):
+def test_parquet_names_its_package_and_takes_no_encoding(store_of, write, monkeypatch):
     with pytest.raises(ConfigError, match="encoding does not apply to format parquet"):
         store_of({"path": "a.parquet", "encoding": "cp1252"})
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(ConfigError, match=r"tfseq\[parquet\]"):
+    with pytest.raises(ConfigError, match="pip install pyarrow"):
         store_of({"path": write("a.parquet", "PAR1")})
 
 

@@ -36,8 +36,8 @@ def test_an_unfinished_one_is_ignored_and_then_removed(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     folder = save(tmp_path, 1)
-    (folder / "state.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(CheckpointError, match="format version 2"):
+    (folder / "state.json").write_text(json.dumps({"version": 3}))
+    with pytest.raises(CheckpointError, match="format version 3"):
         checkpoints.read_state(str(folder))
 
 

@@ -23,7 +23,7 @@ from tfseq.training.updater import Outcome, Turn
 _UPDATES_BETWEEN_SCALE_RISES = 1000
 
 
-class Engine(Protocol):
+class AnyUpdater(Protocol):
     """Computes updates on one backend of Keras."""
 
     # What a checkpoint holds.
@@ -42,7 +42,7 @@ class Run:
 
     task: Task
     state: State
-    updater: Engine
+    updater: AnyUpdater
     _feed: Feed
 
     def __init__(

@@ -106,7 +106,7 @@ def test_the_hub_needs_no_config_and_its_failures_are_explained(hub, monkeypatch
     with pytest.raises(tfseq.VocabularyError, match="tokenizer.json of hf://.*404: no such model"):
         load(hub, revision="v2")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(tfseq.VocabularyError, match=r"pip install 'tfseq\[huggingface\]'"):
+    with pytest.raises(tfseq.VocabularyError, match="pip install huggingface_hub"):
         load(hub)
     with pytest.raises(tfseq.ConfigError, match="revision.*needs a model such as hf://"):
         load("tokenizer.json", revision="v1")
