@@ -26,7 +26,7 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-reference: .venv/installed
+reference: .venv/installed-test
 	$(BIN)/python -m tools.reference
 
 $(BIN)/python:

@@ -25,7 +25,7 @@ import tokenizers
 
 import tfseq
 import tfseq.cli
-from tfseq.rows.qa.scores import squad_scores
+from tfseq.rows.questions.scores import squad_scores
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 LENGTH, OVERLAP, QUESTION_LENGTH, ANSWER_LENGTH = 384, 128, 64, 30

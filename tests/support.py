@@ -6,6 +6,8 @@ import random
 import sentencepiece
 import tensorflow as tf
 
+from tfseq.tables import rows as tables
+
 _SYLLABLES = [consonant + vowel for consonant in "bdgklmnrstß" for vowel in "aeiouä"]
 
 
@@ -97,3 +99,23 @@ with tf.Graph().as_default(), tf.compat.v1.Session() as session:
 plain = [{key: value.tolist() for key, value in each.items()} for each in results]
 print(json.dumps(plain, default=bytes.decode), flush=True)
 """
+
+
+def config_of(features, corpus, modes=("train", "eval", "infer"), transforms=(), **sections):
+    """A config whose splits all read one corpus: its settings, or a list of its records.
+
+    Only training gets the transforms.
+    """
+    corpus = {"records": corpus} if isinstance(corpus, list) else corpus
+    data = {mode: dict(corpus) for mode in modes}
+    if transforms:
+        data["train"]["transforms"] = list(transforms)
+    return {"features": features, "data": data, **sections}
+
+
+def rows_of(input_fn):
+    """The rows of a small split by batch key, from the sample that opening it has made eagerly.
+
+    That is far quicker than tracing its dataset.
+    """
+    return tables.rows_of(input_fn.split.sample_table).all_fields()

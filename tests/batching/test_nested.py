@@ -36,5 +36,5 @@ def test_no_update_and_no_device_batch_outgrows_its_budget(method):
 def test_an_example_that_outgrows_the_budget_is_too_long():
     config = config_of([[[1] * 50] * 2, [[2] * 5] * 4, [[3]]], max_tokens=16)
     assert tfseq.make_input_fn(config).split.sample_counts["dropped"] == {"too_long": 2}
-    rows = tfseq.make_input_fn(config, "eval").split.sampled.rows.fields["tokens_ids"]
+    rows = support.rows_of(tfseq.make_input_fn(config, "eval"))["tokens_ids"]
     assert rows.to_list() == [[[1] * 16], [[2] * 5] * 3, [[3]]]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfseq.batching.budget import fill_batches
 from tfseq.batching.plan import Planner
 from tfseq.config import Batching
-from tfseq.rows.base import Rows
+from tfseq.tables.rows import Rows
 
 
 def random_rows(count, seed):

@@ -30,7 +30,7 @@ def config_of(tmp_path):
 
 
 def fields_of(config, mode, *keys):
-    fields = tfseq.make_input_fn(config, mode).split.sampled.rows.fields
+    fields = support.rows_of(tfseq.make_input_fn(config, mode))
     return [
         fields[key].numpy().tolist()
         if tf.is_tensor(fields[key]) and fields[key].shape.rank == 1

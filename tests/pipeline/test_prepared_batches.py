@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tfseq
 from tests import questions, support
-from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.tokenizing import TokenizeText
 
 SOURCES = support.sentences(700)
 TARGETS = support.sentences(700, seed=1)
@@ -113,7 +113,7 @@ def test_nothing_is_tokenized_and_no_text_is_read(pairs, compare, monkeypatch):
     config, online, _, batches, _ = compare(pairs(transforms), BOTH)
     expected, input_fn = online.stats(), tfseq.make_input_fn(config, epochs=2)
     assert {"duplicates", "copies", "empty"} <= expected["dropped"].keys()
-    monkeypatch.delattr(SequenceEncoder, "bare_ids")
+    monkeypatch.setattr(TokenizeText, "tokenize", None)
     input_fn.split.stores[0].entry.blocks.unlink()
     np.testing.assert_equal(support.as_numpy(input_fn()), batches)
     assert input_fn.stats() == expected

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfseq
 from tests import support
 from tfseq.pipeline import stream
-from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.tokenizing import TokenizeText
 from tfseq.support import order
 
 LINES = support.sentences(900)
@@ -30,13 +30,13 @@ def config(tmp_path, small_model, monkeypatch):
 @pytest.fixture
 def samples(monkeypatch):
     """Grows whenever texts are tokenized outside a graph."""
-    calls, bare_ids = [], SequenceEncoder.bare_ids
+    calls, tokenize = [], TokenizeText.tokenize
 
     def counted(self, values):
         calls.extend([1] * tf.executing_eagerly())
-        return bare_ids(self, values)
+        return tokenize(self, values)
 
-    monkeypatch.setattr(SequenceEncoder, "bare_ids", counted)
+    monkeypatch.setattr(TokenizeText, "tokenize", counted)
     return calls
 
 

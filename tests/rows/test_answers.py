@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfseq
 from tests import questions, support
-from tfseq.rows.qa.scores import squad_scores
+from tfseq.rows.questions.scores import squad_scores
 
 RECORDS = [*questions.synthetic(30), questions.record("empty", "ba?", "")]
 CONTEXTS = [each["context"] for each in RECORDS]

@@ -23,9 +23,7 @@ def read(tmp_path):
         path = support.write_lines(tmp_path / "a.jsonl", map(json.dumps, records))
         texts = {name: {"tokenizer": tokenizer, **each} for name, each in features.items()}
         config = {"features": texts, "data": {mode: {"path": path}}}
-        fields = tfseq.make_input_fn(
-            tfseq.load_config(config, others), mode
-        ).split.sampled.rows.fields
+        fields = support.rows_of(tfseq.make_input_fn(tfseq.load_config(config, others), mode))
         found = {name: spelt(fields, name) for name in features}
         return found if len(found) > 1 else found[next(iter(features))]
 

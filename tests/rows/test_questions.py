@@ -9,7 +9,7 @@ import tensorflow as tf
 import tfseq
 from tests import questions, support
 from tests.tokenizers.huggingface import families
-from tfseq.rows.qa.examples import question_columns
+from tfseq.rows.questions.examples import question_columns
 
 RECORDS = [
     *questions.synthetic(120),

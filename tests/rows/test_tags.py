@@ -97,5 +97,5 @@ def test_config_errors(config, overrides, message):
 def test_outside_training_no_word_is_cut_off(config, mode):
     config["features"]["text"]["max_length"] = 6
     config["data"][mode] = {"records": [{"text": ["a"] * 17, "tags": ["O"] * 17}]}
-    word_ids = tfseq.make_input_fn(config, mode).split.sampled.rows.fields["text_word_ids"]
+    word_ids = support.rows_of(tfseq.make_input_fn(config, mode))["text_word_ids"]
     assert [each for each in word_ids.values.numpy() if each >= 0] == list(range(17))

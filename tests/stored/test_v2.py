@@ -83,7 +83,11 @@ def test_a_chat_s_position_outlives_the_parts_that_were_ignored(cases, tmp_path,
 
 
 def logits_of(task, texts):
-    ids = task.encoders["text"](tf.constant(texts))
+    encoder = task.encoders["text"]
+    marks = [[each] * (each is not None) for each in (encoder.bos_id, encoder.eos_id)]
+    ids = tf.ragged.constant(
+        [marks[0] + x + marks[1] for x in encoder.tokenizer.encode(texts).to_list()]
+    )
     return task.logits({"text_ids": ids.to_tensor(), "text_length": ids.row_lengths()})
 
 

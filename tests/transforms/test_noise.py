@@ -7,6 +7,7 @@ import tensorflow as tf
 import tfseq
 from tests import support
 from tfseq import report
+from tfseq.corpus.records import Column
 from tfseq.pipeline.serving import Preprocessor
 
 NUMBERED = " ".join(f"w{number}" for number in range(20))
@@ -23,7 +24,7 @@ def noised(folder, model, texts, **transform):
     feature = {"tokenizer": {"type": "sentencepiece", "model": model}}
     config = config_of(folder, feature, texts, [{"feature": "text", **transform}])
     return [
-        each.decode() for each in tfseq.make_input_fn(config).split.sampled.texts["text"].numpy()
+        each.decode() for each in tfseq.make_input_fn(config).split.sample_table["text"].numpy()
     ]
 
 
@@ -121,7 +122,7 @@ def test_whole_words_are_chosen_together(tmp_path, small_model, kind):
     input_fn = tfseq.make_input_fn(
         config_of(tmp_path, {"tokenizer": settings}, [text] * 1000, [transform])
     )
-    masks = input_fn.split.sampled.ids["text_loss_mask"].to_tensor().numpy()
+    masks = input_fn.split.sample_table["text_loss_mask"].to_tensor().numpy()
     lengths = input_fn.encoders["text"].tokenizer.encode(text.split()).row_lengths().numpy()
     lengths = [3, 1, 2] if kind == "whitespace" else lengths
     patterns = {tuple(np.repeat(each, lengths)) for each in np.ndindex(2, 2, 2)}
@@ -139,7 +140,7 @@ def test_text_steps_take_the_fields_of_a_template_and_masks_its_row(tmp_path, sm
         "data": {"train": {"records": records, "transforms": transforms}},
     }
     input_fn = tfseq.make_input_fn(config)
-    fields, tokenizer = input_fn.split.sampled.rows.fields, input_fn.encoders["text"].tokenizer
+    fields, tokenizer = support.rows_of(input_fn), input_fn.encoders["text"].tokenizer
     assert tokenizer.decode(fields["text_labels"]).numpy().tolist() == [b"ba ko ko", b"ma su ko ko"]
     is_chosen = fields["text_loss_mask"].values.numpy() == 1
     assert (is_chosen == (fields["text_labels"].values.numpy() != tokenizer.eos_id)).all()
@@ -203,12 +204,9 @@ def test_with_everything_on_updates_repeat_anywhere_and_change_each_epoch(tmp_pa
 
     usual = tokenizer.encode(sources[:20]).to_list()
     for mode in ("eval", "infer"):
-        assert (
-            tfseq.make_input_fn(config, mode).split.sampled.rows.fields["source_ids"].to_list()
-            == usual
-        )
-    spec = {"source": tf.TensorSpec([None], tf.string)}
-    served = Preprocessor(input_fn.config, input_fn.encoders, spec)(
+        assert support.rows_of(tfseq.make_input_fn(config, mode))["source_ids"].to_list() == usual
+    held = [Column("source", "text")]
+    served = Preprocessor(input_fn.config, input_fn.encoders, held)(
         {"source": tf.constant(sources[:1])}
     )
     assert served["source_ids"].numpy().tolist() == usual[:1]

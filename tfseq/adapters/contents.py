@@ -7,14 +7,14 @@ import tensorflow as tf
 
 from tfseq.adapters.keys import Batch
 from tfseq.errors import ConfigError
-from tfseq.rows import keys
+from tfseq.tables import keys
 
 # What tags, templates and transforms add to a feature's name, for a value on each token.
 _BESIDE_TOKENS = ("word_ids", "type_ids", "loss_mask", "padding_mask", "labels")
 
 
 class Contents:
-    """A feature may have the name of any key that is added on request, and then keeps it."""
+    """`for_keras` takes any dataset, also one that a user has mapped or made by hand."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.spec = spec
@@ -29,16 +29,23 @@ class Contents:
         added -= {keys.keys_of(name).ids for name in self.sequences}
         return [
             key
-            for key, spec in self.spec.items()
-            if key not in keys.BOOKKEEPING
+            for key in self.spec
+            if key not in (*keys.BOOKKEEPING, keys.CORPUS)
             and not key.endswith("_update_tokens")
             and not (key in added and self.is_per_token(key))
             and not (self._is_total(key) and key != keys.UPDATE_WINDOWS)
-            and not keys.is_corpus_number(key, spec)
         ]
 
     def is_per_token(self, key: str) -> bool:
-        return key in self.spec and self.spec[key].shape != self.spec[keys.WEIGHT].shape
+        """Whether a key has further axes than `weight`, and is no vector of classes."""
+        if key not in self.spec or self.spec[key].shape == self.spec[keys.WEIGHT].shape:
+            return False
+        shape, of_ids = (
+            self.spec[key].shape,
+            [self.spec[keys.keys_of(x).ids].shape for x in self.sequences],
+        )
+        is_fixed = shape.rank == self.spec[keys.WEIGHT].shape.rank + 1 and shape[-1] is not None
+        return not is_fixed or shape in of_ids or keys.keys_of(key).length in self.spec
 
     def has_loss_mask(self, name: str) -> bool:
         return name in self.sequences + self.tags and self.is_per_token(keys.loss_mask(name))

@@ -10,11 +10,12 @@ from tfseq.adapters import keras_hub_inputs
 from tfseq.adapters.contents import Contents
 from tfseq.adapters.keys import Batch, require_keys
 from tfseq.batching.settings import DEVICE_CAPS
+from tfseq.config import MODES
 from tfseq.errors import ConfigError
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows.keys import ENDS_UPDATE, OF_WINDOWS, WEIGHT, keys_of, loss_mask
 from tfseq.support import graphs
 from tfseq.support.graphs import as_written
+from tfseq.tables.keys import ENDS_UPDATE, OF_WINDOWS, WEIGHT, keys_of, loss_mask
 
 _CAPPED = (
     "A device cap divides the updates, but Keras would take each part for a whole one. Train with "
@@ -23,12 +24,14 @@ _CAPPED = (
 
 
 class Marks(NamedTuple):
-    """How each generated sequence begins."""
+    """What the config tells of the features, and their batches cannot."""
 
     # By feature, the decoder's first input.
     start_ids: Mapping[str, int]
     # The features whose rows begin with BOS themselves.
     with_bos: Collection[str] = ()
+    # The features that are not meant as a target: factors, and the scores that a filter reads.
+    not_targets: Collection[str] = ()
 
     @classmethod
     def of(cls, input_fn: InputFn) -> Self:
@@ -39,7 +42,11 @@ class Marks(NamedTuple):
             ids = (own.bos_id, own.eos_id, own.pad_id) if own else (encoder.pad_id,)
             start_ids[name] = next(each for each in ids if each is not None)
         features = input_fn.config.features
-        return cls(start_ids, [name for name in features if features[name].bos])
+        splits = [input_fn.config.split(mode) for mode in MODES if input_fn.config.has_data(mode)]
+        filters = [each for split in splits for each in split.all_transforms]
+        scores = [each.settings()["feature"] for each in filters if each.name == "threshold"]
+        factors = [name for name, each in features.items() if each.pieces == "all"]
+        return cls(start_ids, [name for name in features if features[name].bos], scores + factors)
 
 
 def for_keras(
@@ -105,7 +112,7 @@ class Arrangement:
         marks: Marks,
     ) -> None:
         self.contents = contents = Contents(spec)
-        self.target = target = target or _default_target(contents)
+        self.target = target = target or _default_target(contents, marks.not_targets)
         # The sequence whose ids are predicted one after another.
         generated, outputs = None, [target] if isinstance(target, str) else list(target)
         if isinstance(target, str) and contents.is_masked_text(target):
@@ -156,7 +163,7 @@ class Arrangement:
             ) from None
 
 
-def _default_target(contents: Contents) -> str | list[str]:
+def _default_target(contents: Contents, doubtful: Collection[str]) -> str | list[str]:
     spec, sequences = contents.spec, contents.sequences
     derived = {key for name in sequences for key in keys_of(name)}
     others = [key for key in contents.of_features if key not in (*OF_WINDOWS, *derived)]
@@ -168,7 +175,10 @@ def _default_target(contents: Contents) -> str | list[str]:
         return "label"
     if "start_positions" in spec:
         return ["start_positions", "end_positions"]
-    if len(found := masked or others or sequences) == 1:
+    masked, plain = ([x for x in each if x not in doubtful] for each in (masked, others))
+    # Where only a score or a factor is left beside the texts, either could be meant.
+    is_in_doubt = any(each in spec for each in doubtful)
+    if len(found := masked or plain or ([] if is_in_doubt else sequences)) == 1:
         return found[0]
     choices = sequences + contents.tags + others
     raise ConfigError(f"Which feature is predicted? Pass target=, one of {choices}.")

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfseq.adapters.contents import Contents
 from tfseq.adapters.keys import Batch
 from tfseq.errors import ConfigError
-from tfseq.rows.keys import keys_of, type_ids
+from tfseq.tables.keys import keys_of, type_ids
 
 _OF_QUESTIONS = {
     "token_ids": "input_ids",

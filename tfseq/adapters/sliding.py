@@ -6,7 +6,7 @@ from typing import Any, Literal
 import tensorflow as tf
 
 from tfseq.errors import ConfigError, DataError, suggest
-from tfseq.rows.windows.cuts import Cuts, cut_windows
+from tfseq.rows.windows import window_spans
 
 
 def sliding_windows(
@@ -42,23 +42,22 @@ def sliding_windows(
         return windows.map(lambda window: window["tokens"])
     keys = _token_keys(spec, keys)
 
-    def cuts_of(example: dict[str, Any]) -> Cuts:
-        return cut_windows(_token_count(example, keys)[None], length, overlap, tf.constant([0]))
+    def windows_of(example: dict[str, Any]) -> tuple[tf.Tensor, ...]:
+        numbers, span = window_spans(_token_count(example, keys)[None], length, overlap)
+        return numbers.values, *span
 
     def stacked(example: dict[str, Any]) -> dict[str, Any]:
-        cuts = cuts_of(example)
-        places = tf.ragged.range(cuts.start, cuts.stop)
-        windows = {key: tf.gather(example[key], places) for key in keys}
-        return {**example, **windows, "window": cuts.numbers.values, "window_start": cuts.start}
+        numbers, starts, stops = windows_of(example)
+        windows = {key: tf.gather(example[key], tf.ragged.range(starts, stops)) for key in keys}
+        return {**example, **windows, "window": numbers, "window_start": starts}
 
     def flat(example: dict[str, Any]) -> tf.data.Dataset:
         def window(number: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> dict[str, Any]:
             tokens = {key: example[key][start:stop] for key in keys}
-            place = {"window": number, "window_start": start, "window_count": tf.size(cuts.start)}
+            place = {"window": number, "window_start": start, "window_count": tf.size(edges[0])}
             return {**example, **tokens, **place}
 
-        cuts = cuts_of(example)
-        edges = (cuts.numbers.values, cuts.start, cuts.stop)
+        edges = windows_of(example)
         return tf.data.Dataset.from_tensor_slices(edges).map(window)
 
     return dataset.map(stacked) if layout == "stacked" else dataset.flat_map(flat)

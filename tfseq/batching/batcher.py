@@ -15,11 +15,11 @@ from tfseq.batching.plan import Planner
 from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
 from tfseq.errors import ConfigError
-from tfseq.rows import keys
-from tfseq.rows.base import Rows, RowShapes
 from tfseq.support.graphs import as_written
 from tfseq.support.ragged import Field, row_numbers, sorted_by, take
 from tfseq.support.randomness import permutation, random_numbers
+from tfseq.tables import keys
+from tfseq.tables.rows import Rows, RowShapes
 
 
 class Schedule(NamedTuple):
@@ -111,8 +111,7 @@ class Batcher:
         summed = {
             keys.keys_of(name).update_tokens: lengths for name, lengths in rows.lengths.items()
         }
-        if keys.UPDATE_EXAMPLES not in fields:
-            summed[keys.UPDATE_EXAMPLES] = _examples_in(rows.fields[keys.INDEX])
+        summed[keys.UPDATE_EXAMPLES] = _examples_in(rows.fields[keys.INDEX])
         totals = {
             key: tf.math.unsorted_segment_sum(
                 tf.gather(counts, updates.values), update, updates.nrows()

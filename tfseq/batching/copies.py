@@ -5,10 +5,10 @@ Copies have one length, so any plan by length would put them side by side.
 
 import tensorflow as tf
 
-from tfseq.rows import keys
-from tfseq.rows.base import Rows
 from tfseq.support.ragged import where
 from tfseq.support.randomness import mixed
+from tfseq.tables import keys
+from tfseq.tables.rows import Rows
 
 
 def identities(rows: Rows) -> tf.Tensor:

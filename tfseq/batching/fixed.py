@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher
 from tfseq.batching.padding import value_of_padding
-from tfseq.rows import keys
-from tfseq.rows.base import Padding
+from tfseq.tables import keys
+from tfseq.tables.rows import Padding
 
 Batch = dict[str, tf.Tensor]
 

@@ -7,9 +7,8 @@ rows times the largest of their own sizes.
 import tensorflow as tf
 
 from tfseq.batching.budget import Budget
-from tfseq.rows.base import Rows
-from tfseq.rows.nested import area
 from tfseq.support.ragged import row_numbers
+from tfseq.tables.rows import Rows, area
 
 
 def within_budget(

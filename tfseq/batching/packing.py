@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.rows import keys
-from tfseq.rows.base import Padding, Rows
-from tfseq.rows.nested import area
 from tfseq.support.ragged import Field, row_numbers, sorted_by, where
+from tfseq.tables import keys
+from tfseq.tables.rows import Padding, Rows, area
 
 
 class Packer:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.rows import keys
-from tfseq.rows.base import Padding
 from tfseq.support.ragged import Field, row_numbers
+from tfseq.tables import keys
+from tfseq.tables.rows import Padding
 
 
 class Extents(NamedTuple):
@@ -88,7 +88,7 @@ def pad(
 
 
 def value_of_padding(key: str, dtype: tf.DType, paddings: Mapping[str, Padding]) -> tf.Tensor:
-    given = -1 if key == keys.INDEX else paddings.get(key, Padding()).value
+    given = paddings.get(key, Padding()).value
     return tf.zeros([], dtype) if given is None else tf.constant(given, dtype)
 
 

@@ -12,10 +12,10 @@ from tfseq.batching.budget import Budget, fill_batches
 from tfseq.batching.fitting import bucket_lengths
 from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
-from tfseq.rows.base import Rows
 from tfseq.support import order as constants
 from tfseq.support.ragged import row_numbers, sorted_by, where
 from tfseq.support.randomness import Key, permutation
+from tfseq.tables.rows import Rows
 
 
 def sort_keys(rows: Rows, sort_by: str | None) -> tf.Tensor:

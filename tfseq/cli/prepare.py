@@ -39,7 +39,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         )
 
     from tfseq.config import parse_config
-    from tfseq.pipeline.preparing import prepare
+    from tfseq.pipeline.prepare import prepare
 
     config = parse_config(flags.config, common.overrides(flags))
     prepare(config, flags.split, part=part, parts=parts)

@@ -11,13 +11,11 @@ from tfseq.config.data import MODES, Data, Mode, Split, agreed, checked_mode
 from tfseq.config.training import AnyModel, Decoding, Model, Training
 from tfseq.corpus import Source
 from tfseq.errors import ConfigError
-from tfseq.rows.base import RowMaker, RowSettings
 from tfseq.rows.encoders import SequenceEncoder, load_encoders
 from tfseq.rows.features import Feature
-from tfseq.rows.kinds import TaskName, row_maker_for
-from tfseq.rows.qa.settings import Answers
-from tfseq.rows.windows.base import WindowRows
-from tfseq.rows.windows.settings import Windows
+from tfseq.rows.questions.rules import Answers
+from tfseq.rows.settings import RowContext, RowSettings, TaskName
+from tfseq.rows.windows import Windows
 from tfseq.support.settings import Count, Path, Section
 from tfseq.tokenizers import TokenizerSettings
 
@@ -63,8 +61,9 @@ class Config(Section):
     """For `task: translation`: how the built-in model translates, and how BLEU is computed."""
 
     @property
-    def row_maker(self) -> type[RowMaker]:
-        return row_maker_for(self.task, bool(self.windows))
+    def taken_names(self) -> set[str]:
+        """The names that a transform cannot give to a new field."""
+        return {*rules.taken_names(self.task, self.row_settings), *self.features}
 
     @property
     def row_settings(self) -> RowSettings:
@@ -89,6 +88,13 @@ class Config(Section):
         ]
         return load_encoders(self.features, self.batching_for(mode).max_tokens, masked)
 
+    def row_context(self, mode: Mode, encoders: Mapping[str, SequenceEncoder]) -> RowContext:
+        batching = self.batching_for(mode)
+        is_packed, is_fixed = batching.method == "packed", bool(batching.fixed_shapes)
+        return RowContext(
+            self.row_settings, encoders, mode, batching.max_tokens, is_packed, is_fixed, self.seed
+        )
+
     def has_data(self, mode: Mode) -> bool:
         split = getattr(self.data, checked_mode(mode))
         return bool(split and split.corpora)
@@ -106,7 +112,7 @@ class Config(Section):
         return split.model_copy(update={"constants": constants})
 
     def sources(self, mode: Mode) -> list[Source]:
-        columns, is_qa = self.row_settings.columns, self.row_maker.reads_questions
+        columns, is_qa = self.row_settings.columns, self.task == "qa"
         return [
             Source(corpus, columns, mode == "train", is_qa, is_inference=mode == "infer")
             for corpus in self.split(mode).corpora
@@ -145,22 +151,20 @@ class Config(Section):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _default_windows(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("windows"):
-            return given
-        needs_windows = issubclass(row_maker_for(given.get("task"), has_windows=False), WindowRows)
-        return {**given, "windows": {}} if needs_windows else given
+        needs_windows = isinstance(given, dict) and given.get("task") == "qa"
+        return {**given, "windows": given.get("windows") or {}} if needs_windows else given
 
     @pydantic.model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        rules.check_features(self.task, self.row_maker, self.row_settings)
+        rules.check_features(self.task, self.row_settings)
         for mode in MODES:
             split = getattr(self.data, mode)
             if split:
                 rules.check_constants(mode, split, self.row_settings)
-                rules.check_split(mode, split, self.row_maker, self.row_settings)
+                rules.check_split(mode, split, self.task, self.row_settings)
                 rules.check_transforms(mode, split, self.row_settings)
             with rules.placed_in(mode, split):
-                rules.check_batching(self.batching_for(mode), self.row_maker, self.row_settings)
+                rules.check_batching(self.batching_for(mode), self.task, self.row_settings)
                 if split and mode == "train":
                     rules.check_order(split, self.batching_for(mode))
         return self

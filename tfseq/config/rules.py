@@ -1,74 +1,93 @@
 """The rules that span a config's sections. Each names the key at fault, from the config's root."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tfseq.batching.settings import Batching
 from tfseq.config.data import Mode, Split
+from tfseq.corpus.questions.token_features import SIDES
 from tfseq.errors import suggest
-from tfseq.rows import keys
-from tfseq.rows.base import RowMaker, RowSettings
+from tfseq.rows import rules as of_rows
 from tfseq.rows.features import Feature, tags_of
-from tfseq.rows.kinds import TEXTS_OF_TASK, TaskName
+from tfseq.rows.questions import rules as of_questions
+from tfseq.rows.settings import RowSettings, TaskName
 from tfseq.support.settings import BadSetting
+from tfseq.tables import keys
+from tfseq.tables.table import MALFORMED
+
+# The text features that each task needs.
+TEXTS_OF_TASK: dict[TaskName, tuple[str, ...]] = {"translation": ("source", "target"), "qa": SIDES}
 
 
-def check_features(task: TaskName | None, maker: type[RowMaker], settings: RowSettings) -> None:
+def taken_names(task: TaskName | None, settings: RowSettings) -> set[str]:
+    """The batch keys and columns that no feature may have as its name, whatever the split."""
+    sequences = map(keys.keys_of, settings.sequences)
+    taken = {key for each in sequences for key in (each.ids, each.length, each.update_tokens)}
+    taken |= {*keys.BOOKKEEPING, MALFORMED, *(keys.OF_WINDOWS if settings.windows else ())}
+    return taken - {keys.WEIGHT} | (of_questions.TAKEN_NAMES if task == "qa" else set())
+
+
+def check_features(task: TaskName | None, settings: RowSettings) -> None:
     features = settings.features
-    sequences = [name for name, feature in features.items() if feature.is_sequence]
-    if not sequences:
+    if not settings.sequences:
         raise BadSetting(
-            ["features"], "features has nothing to batch. Add one of type text or ids."
+            ["features"], "features has nothing to batch. Add one of type text, ids or frames."
         )
     for name in TEXTS_OF_TASK[task] if task else ():
-        if name not in features or features[name].type != "text":
+        if name not in features or features[name].type != "text" or features[name].rank:
             raise BadSetting(
                 ["task"],
                 f"task: {task} needs a text feature named {name}, but found "
                 f"{', '.join(features)}. Rename one, or remove `task`.",
             )
-        if tags := tags_of(name, features):
-            raise BadSetting(
-                ["features", tags[0], "of"],
-                f"task: {task} reads {name} as a text, not as tagged words. Remove either.",
-            )
+        for tags in tags_of(name, features):
+            if name != "source" or not features[tags].is_input:
+                raise BadSetting(
+                    ["features", tags, "of"],
+                    f"task: {task} reads {name} as a text, not as tagged words. Remove either; "
+                    "the factors of a source need `pieces: all`.",
+                )
         if features[name].infer_padding == "left":
             raise BadSetting(
                 ["features", name, "infer_padding"],
                 f"the model of task: {task} expects padding on the right. Remove either.",
             )
-    taken = maker.taken_names(settings)
+    if task == "translation" and (settings.windows or _has_split(settings)):
+        raise BadSetting(
+            ["task"],
+            "a part of one side is no translation of the other. Remove `windows` and `overflow: "
+            "split`, or `task`.",
+        )
+    taken = taken_names(task, settings)
     for name, feature in features.items():
         if name in taken or (name == keys.WEIGHT and feature.type != "number"):
             raise BadSetting(
                 ["features", name], f"features.{name}: batches already use this name. Rename it."
             )
-        if feature.overflow == "split" and (len(sequences) > 1 or feature.type != "text"):
-            raise BadSetting(
-                ["features", name, "overflow"],
-                f"features.{name}: `overflow: split` needs a lone text feature, but found "
-                f"{', '.join(sequences)}. Use drop or truncate.",
-            )
-        if feature.sampling and (maker.reads_questions or not settings.is_plain(name)):
-            raise BadSetting(
-                ["features", name, "sampling"],
-                f"features.{name}: sampling needs a plain text. Tags, answers and the fields of a "
-                "template are tied to its usual tokens. Remove the key.",
-            )
-    maker.check_features(settings)
+    (of_questions if task == "qa" else of_rows).check_features(settings)
 
 
-def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSettings) -> None:
+def _has_split(settings: RowSettings) -> bool:
+    return any(each.overflow == "split" for each in settings.features.values())
+
+
+def check_split(mode: Mode, split: Split, task: TaskName | None, settings: RowSettings) -> None:
     features = settings.columns
     what = (
         "feature or field"
         if any(each.template for each in settings.features.values())
         else "feature"
     )
+    needed = {name for name, each in features.items() if each.default is None}
     for number, corpus in enumerate(split.corpora):
         place = ["data", mode, "corpora", number]
         try:
-            maker.check_corpus(corpus)
+            if task == "qa":
+                of_questions.check_corpus(corpus)
+            elif corpus.side_file:
+                raise BadSetting(
+                    ["side_file"], "side_file applies only with `task: qa`. Remove it."
+                )
         except BadSetting as error:
             raise BadSetting([*place, *error.keys], f"data.{mode}: {error}") from None
         if corpus.extra_references and mode != "eval":
@@ -83,11 +102,11 @@ def check_split(mode: Mode, split: Split, maker: type[RowMaker], settings: RowSe
                     [*place, name],
                     f"data.{mode} names {name!r}, which is not a {what}. {suggest(name, features)}",
                 )
-        if mode == "train" and (missing := features.keys() - {*named, keys.WEIGHT}):
+        if mode == "train" and (missing := needed - {*named, keys.WEIGHT}):
             raise BadSetting(
                 place,
                 f"data.train has no {', '.join(sorted(missing))}. "
-                f"Give it a file or a column, or remove the {what}.",
+                f"Give it a file, a column or a `default`, or remove the {what}.",
             )
 
 
@@ -128,11 +147,16 @@ def check_transforms(mode: Mode, split: Split, settings: RowSettings) -> None:
                 raise
 
 
-def check_batching(batching: Batching, maker: type[RowMaker], settings: RowSettings) -> None:
-    sequences = {name: each for name, each in settings.features.items() if each.is_sequence}
+def check_batching(batching: Batching, task: TaskName | None, settings: RowSettings) -> None:
+    sequences = settings.sequences
     for name, feature in sequences.items():
         _check_room(name, feature, batching)
-    maker.check_batching(settings, batching)
+    if task == "qa":
+        of_questions.check_batching(batching.method, batching.sort_by)
+    if settings.windows:
+        batching.check_rows_fit(settings.windows.length, "windows.length")
+    if batching.method == "packed" or batching.fixed_shapes:
+        _check_fixed_rows(batching, settings, {} if task == "qa" else sequences)
     if batching.sort_by is not None and batching.sort_by not in sequences:
         raise BadSetting(
             ["batching", "sort_by"],
@@ -161,7 +185,35 @@ def placed_in(mode: Mode, split: Split | None) -> Iterator[None]:
         raise
 
 
+def _check_fixed_rows(
+    batching: Batching, settings: RowSettings, sequences: Mapping[str, Feature]
+) -> None:
+    setting = "fixed_shapes" if batching.fixed_shapes else "method: packed"
+    if settings.windows and settings.windows.layout == "stacked":
+        raise BadSetting(
+            ["batching", "fixed_shapes" if batching.fixed_shapes else "method"],
+            f"{setting} cannot fix the number of stacked windows. Remove it, or set "
+            "`layout: flat`.",
+        )
+    for name, feature in sequences.items():
+        if feature.type == "text" and feature.rank:
+            raise BadSetting(
+                ["features", name, "rank"],
+                f"{setting} cannot fix the number of texts in {name}. Remove it, or give each text "
+                "a feature of its own.",
+            )
+        if length := feature.pad_to or feature.max_length:
+            batching.check_rows_fit(length, f"features.{name}, with {setting},")
+        elif name != settings.windowed:
+            raise BadSetting(
+                ["features", name],
+                f"{setting} needs the length of a row. Set features.{name}.max_length.",
+            )
+
+
 def _check_masked(name: str, settings: RowSettings) -> None:
+    if settings.features[name].rank:
+        raise BadSetting(["feature"], f"mask_tokens needs one text, but {name} is a list.")
     if settings.features[name].train_on:
         raise BadSetting(
             ["feature"],

@@ -148,10 +148,12 @@ class _Part(NamedTuple):
 
 def _flatten(column: Column, values: Any, cuts: np.ndarray) -> dict[str, _Part]:
     parts = []
-    while len(values) and isinstance(values[0], list):
+    while len(values) and isinstance(values[0], list | np.ndarray):
         lengths = lengths_of(values)
         parts.append(_Part(lengths.astype("<i4"), cuts))
-        values, cuts = list(itertools.chain.from_iterable(values)), edges_of(lengths)[cuts]
+        are_frames = column.kind == "float32" and column.rank == 1
+        values = np.concatenate(values) if are_frames else [*itertools.chain.from_iterable(values)]
+        cuts = edges_of(lengths)[cuts]
     keys = keys_of(column.name, len(parts))
     if column.kind == "text":
         parts.append(_Part(PackedTexts.of(values), cuts))
@@ -216,7 +218,7 @@ def example_bytes(rows: StoredValues, columns: Sequence[Column]) -> np.ndarray:
 
 
 def _nested_bytes(values: list[Any]) -> int:
-    if values and isinstance(values[0], list | bytes):
+    if len(values) and isinstance(values[0], list | bytes):
         measure: Any = _nested_bytes if isinstance(values[0], list) else len
         return 4 * len(values) + sum(map(measure, values))
     return 4 * len(values)

@@ -25,8 +25,7 @@ from tfseq.support import files
 from tfseq.support.hashing import digest
 
 UNUSED_DAYS = 30
-# "old" is from a version of tfseq that gave no kind.
-KINDS = ("text", "ids", "sorted", "filter", "names", "unfinished", "old")
+KINDS = ("text", "ids", "sorted", "filter", "names", "links", "unfinished")
 
 BLOCKS, MANIFEST, PARTIAL = "blocks.tfrecord", "manifest.json.gz", "partial"
 BUILD_LOCK, LEASE = "build.lock", "lease"
@@ -115,7 +114,7 @@ def listing(cache: pathlib.Path) -> list[Stored]:
     found = []
     for folder in _folders(cache, "tfseq-v*"):
         manifest = load_manifest(folder) or {}
-        kind = manifest.get("kind", "old" if manifest else "unfinished")
+        kind = manifest.get("kind", "unfinished")
         # Another process may be deleting it.
         with contextlib.suppress(FileNotFoundError):
             size = sum(each.stat().st_size for each in folder.iterdir())

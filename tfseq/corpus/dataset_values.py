@@ -14,7 +14,7 @@ from tfseq.corpus.template_columns import (
     USER_ROLES,
     is_chat,
 )
-from tfseq.corpus.values import ValueSettings
+from tfseq.corpus.values import ValueSettings, Words, converter
 from tfseq.errors import DataError, suggest
 from tfseq.support import graphs
 from tfseq.support.ragged import Field
@@ -31,7 +31,7 @@ def present_features(
         )
     for name, feature in features.items():
         if name not in spec:
-            if training and name != "weight":
+            if training and name != "weight" and feature.default is None:
                 raise DataError(f"The dataset has no key {name!r}. {suggest(name, spec)}")
         elif not _suits(feature, spec[name]):
             wanted = (
@@ -39,13 +39,17 @@ def present_features(
                 "a value for each word",
                 "a `role` and a `content` for each turn",
             )[min(feature.depth, 2)]
-            wanted = "an array of integers of known rank" if feature.type == "ids" else wanted
+            wanted = "a list" if feature.rank == 1 and not isinstance(feature, Words) else wanted
+            wanted = {
+                "ids": "an array of integers of known rank",
+                "frames": f"floats of the shape [None, {feature.width}]",
+            }.get(feature.type, wanted)
             raise DataError(
                 f"The dataset's {name!r} is {spec[name]}, but a {feature.type} feature takes "
                 f"{wanted}{', a string' if feature.type == 'text' else ''}. Pass single "
                 "examples, not batches."
             )
-    return {name: feature for name, feature in features.items() if name in spec}
+    return {k: each for k, each in features.items() if k in spec or each.default is not None}
 
 
 def _suits(feature: ValueSettings, spec: Any) -> bool:
@@ -55,6 +59,8 @@ def _suits(feature: ValueSettings, spec: Any) -> bool:
         return False
     if feature.type == "ids":
         return spec.dtype.is_integer and bool(spec.shape.rank)
+    if feature.type == "frames":
+        return spec.dtype.is_floating and spec.shape.is_compatible_with([None, feature.width])
     if feature.type in ("label", "tags") and spec.dtype.is_floating:
         return False
     is_nested_so = (spec.shape.rank or 0) == feature.depth
@@ -63,7 +69,14 @@ def _suits(feature: ValueSettings, spec: Any) -> bool:
 
 def batchable(name: str, feature: ValueSettings, example: Mapping[str, Any]) -> Field:
     """An example's value in a form that `Dataset.batch` can stack, whatever its length."""
+    if name not in example:
+        dtype = tf.as_dtype(kind) if (kind := feature.column(name).kind) != "text" else tf.string
+        example = {name: tf.constant(converter(name, feature)(feature.default), dtype)}
+        if feature.names:
+            example[name] = tf.gather(feature.names, example[name])
     value = _whole_chat(name, example) if is_chat(feature) else example[name]
+    if feature.type == "frames":
+        value = tf.reshape(tf.ensure_shape(value, [None, feature.width]), [-1])
     if not feature.depth:
         return tf.ensure_shape(value, [])
     if isinstance(value, tf.RaggedTensor):
@@ -134,10 +147,10 @@ def converted(name: str, feature: ValueSettings, values: Field, is_inference: bo
         return values
     if isinstance(values, tf.RaggedTensor):
         return values.with_flat_values(converted(name, feature, values.flat_values, is_inference))
-    if feature.type == "number":
+    if feature.type in ("number", "frames"):
         numbers = tf.strings.to_number(values) if values.dtype == tf.string else values
         return in_bounds(name, feature, numbers)
-    if feature.type == "ids" or not (feature.ignore or is_inference):
+    if feature.type == "ids" or not (feature.ignore or (is_inference and feature.is_answer)):
         return _ids(name, feature, values)
     texts = values if values.dtype == tf.string else tf.strings.as_string(values)
     is_missing = tf.reduce_any(texts[:, None] == tf.constant(feature.ignore, tf.string), 1)
@@ -165,10 +178,11 @@ def _ids(name: str, feature: ValueSettings, values: tf.Tensor) -> tf.Tensor:
 
 def in_bounds(name: str, feature: ValueSettings, values: Field) -> Field:
     lowest, highest = feature.bounds(name)
-    if feature.type == "number":
+    holds_floats = feature.type in ("number", "frames")
+    if holds_floats:
         rule = f"its numbers are finite{' and 0 or more' * (lowest == 0)}. Correct the data."
     else:
         rule = f"its ids go from 0 to {highest}. Correct the data, or its embedding_rows or names."
     message = f"In the dataset, {name} holds {{}}, but {rule}"
     checked = graphs.bounded(values, lowest, highest, message)
-    return tf.cast(checked, tf.float32 if feature.type == "number" else tf.int32)
+    return tf.cast(checked, tf.float32 if holds_floats else tf.int32)

@@ -3,16 +3,18 @@
 import collections
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from tfseq.corpus import values
 from tfseq.corpus.formats.json_array import JSON_ARRAY, is_nested
 from tfseq.corpus.formats.squad import SQUAD
-from tfseq.corpus.keyed import read_keyed
+from tfseq.corpus.frames import frames_of
 from tfseq.corpus.labels import NO_LABEL
 from tfseq.corpus.notices import Notices, log_notices
 from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
+from tfseq.corpus.record_keys import read_keyed
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading, closed_after
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import PART_PREFIX, Source
@@ -40,6 +42,9 @@ def read_records(source: Source) -> Reading:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
     columns, chunks, notices = read_raw(source)
     notices = notices or Notices()
+    if lacking := source.defaults.keys() - {each.name for each in columns}:
+        own = source.columns([*lacking, *(each.name for each in columns)])
+        columns = [*own, *(each for each in columns if each not in own)]
     return Reading(columns, _checked(source, columns, chunks, notices), notices)
 
 
@@ -76,7 +81,7 @@ def _checked(
 ) -> Iterator[Chunk]:
     converters: dict[str, Callable[[Any], Any]] = {}
     for name, kind, rank in columns:
-        if feature := source.features.get(name):
+        if (feature := source.all_features.get(name)) and feature.type != "frames":
             converters[name] = values.converter(name, feature, source.is_inference)
         elif kind == "text":
             converters[name] = functools.partial(values.text, rank=rank)
@@ -84,15 +89,20 @@ def _checked(
     with closed_after(chunks):
         for chunk in chunks:
             parts = {key: chunk.values.pop(key) for key in source.chat_parts if key in chunk.values}
+            _fill_defaults(source, chunk)
+            for name, feature in source.features.items():
+                if feature.width and name in chunk.values:
+                    folder = os.path.dirname(source.shards[chunk.shard][name])
+                    _convert(chunk, name, functools.partial(frames_of, feature.width, folder))
             for name, convert in converters.items():
                 if is_chat(source.features.get(name)):
                     _convert_chats(source, chunk, name, parts)
                 # Line files' texts are checked already, and too many to visit one by one.
-                elif not (source.corpus.files and convert is values.text):
+                elif not (name in (source.corpus.files or ()) and convert is values.text):
                     _convert(chunk, name, convert)
             for name, tags in source.features.items():
                 if tags.of and {name, tags.of} <= converters.keys():
-                    _count_tags(chunk, name, tags.of, source.is_inference)
+                    _count_tags(chunk, name, tags.of, source.is_inference and tags.is_answer)
             if chunk.faults and source.corpus.on_error == "stop":
                 # A doubt about the file may be what explains the fault.
                 log_notices(notices)
@@ -102,6 +112,15 @@ def _checked(
                 _blank_faulty(chunk, columns)
             _notice_nul(source, columns, chunk, notices)
             yield chunk
+
+
+def _fill_defaults(source: Source, chunk: Chunk) -> None:
+    """A blank cell is missing too, unless it stands for a text, which may be empty."""
+    for name, default in source.defaults.items():
+        is_text = source.all_features[name].type == "text" and not source.all_features[name].rank
+        missing = [None] if is_text else [None, "", b""]
+        given = chunk.values.get(name, [None] * len(chunk.lines))
+        chunk.values[name] = [default if each in missing else each for each in given]
 
 
 def _blank_faulty(chunk: Chunk, columns: list[Column]) -> None:

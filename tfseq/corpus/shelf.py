@@ -1,7 +1,7 @@
 """A split's stores side by side, read by one graph however many there are."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -58,14 +58,9 @@ class Shelf:
         self._columns = [*shared_columns(stores), INDEX, MALFORMED]
 
     @property
-    def spec(self) -> dict[str, Any]:
+    def columns(self) -> list[Column]:
         """What `read` gives."""
-        spec = {PASS: tf.TensorSpec([None], tf.int64)}
-        for name, kind, rank in self._columns:
-            dtype = tf.string if kind == "text" else tf.as_dtype(kind)
-            kind_of_spec = tf.RaggedTensorSpec if rank else tf.TensorSpec
-            spec[name] = kind_of_spec([None] * (rank + 1), dtype)
-        return spec
+        return [*self._columns, Column(PASS, "int64")]
 
     def most_bytes(self, slices: Slices) -> tf.Tensor:
         """What each run holds at most."""

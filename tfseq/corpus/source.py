@@ -9,7 +9,7 @@ import pydantic
 
 from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
 from tfseq.corpus.pairing import paired_files
-from tfseq.corpus.records import Column, Malformed, ValueKind
+from tfseq.corpus.records import Column, Malformed
 from tfseq.corpus.template_columns import TemplateColumn, chat_parts_of
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, TemplateError
@@ -20,14 +20,6 @@ from tfseq.support.settings import Count, Natural, Path, Paths, Section
 
 # No feature's name has it, so a part of a chat may be a feature too.
 PART_PREFIX = "chat:"
-
-_KIND_OF_TYPE: dict[str, ValueKind] = {
-    "text": "text",
-    "ids": "int32",
-    "label": "int32",
-    "tags": "int32",
-    "number": "float32",
-}
 
 
 def known_encoding(encoding: str) -> str:
@@ -193,7 +185,15 @@ class Source:
         """The features whose absence is an error."""
         if self.named:
             return list(self.features)
-        return [name for name in self.features if self.is_training and name != "weight"]
+        optional = {"weight", *self.defaults}
+        return [name for name in self.features if self.is_training and name not in optional]
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        """By column, the value for a record that lacks it."""
+        return {
+            k: each.default for k, each in self.all_features.items() if each.default is not None
+        }
 
     def error_for(self, column: str | None) -> type[DataError]:
         """The kind of error for a column that is missing or holds a bad value."""
@@ -202,8 +202,4 @@ class Source:
 
     def columns(self, names: Iterable[str]) -> list[Column]:
         held = set(names)
-        return [
-            Column(name, _KIND_OF_TYPE[each.type], each.depth)
-            for name, each in self.features.items()
-            if name in held
-        ]
+        return [each.column(name) for name, each in self.all_features.items() if name in held]

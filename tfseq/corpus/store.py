@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import pathlib
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -27,12 +28,14 @@ from tfseq.corpus.blocks import (
 )
 from tfseq.corpus.cache import Entry, cache_folder
 from tfseq.corpus.cache_folders import Manifest, folder_for
+from tfseq.corpus.frames import linked_file
 from tfseq.corpus.notices import Notice, log_notices
-from tfseq.corpus.readers import read_records
+from tfseq.corpus.readers import read_raw, read_records
 from tfseq.corpus.records import Chunk, Column, closed_after
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Source
 from tfseq.corpus.template_columns import is_chat
+from tfseq.corpus.values import Words
 from tfseq.errors import DataError
 from tfseq.support import files
 from tfseq.support.packed_texts import edges_of
@@ -107,7 +110,9 @@ class Store:
             rows = next(self.rows((*self.columns, *BOOKKEEPING), [block]))
             self._last_block = block, rows
         row = {name: _decoded(values[index - self._ends[block]]) for name, values in rows.items()}
-        paths = {name: self._shards[row[SHARD.name]][name] for name in self.features}
+        shard = self._shards[row[SHARD.name]]
+        # A feature that a corpus lacks has its default, and no file.
+        paths = {name: shard.get(name, next(iter(shard.values()))) for name in self.features}
         text = {name: row[name] for name in self.features}
         id_ = None if "id" in text else row.get("id") or None
         fault = row[FAULT.name]
@@ -166,11 +171,32 @@ def entry_for(source: Source, cache_dir: str | None, kind: str) -> Entry:
     """The place in the cache for what is read from this corpus as it is now."""
     corpus = cast(Corpus, source.corpus)
     paths = [path for shard in source.shards for path in shard.values() if not corpus.records]
+    paths += linked_files(source, cache_dir) if kind != "links" else []
     stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
     state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
     state += [corpus.records.digest] if corpus.records else []
-    folder = folder_for(cache_folder(cache_dir), _reading_options(source), [state, stamps])
+    family = _reading_options(source) + (["links"] if kind == "links" else [])
+    folder = folder_for(cache_folder(cache_dir), family, [state, stamps])
     return Entry(folder, kind, stamps)
+
+
+def linked_files(source: Source, cache_dir: str | None) -> list[str]:
+    """The .npy files that a corpus's frames name. A change to one must build the store again."""
+    names = [name for name, each in source.features.items() if each.type == "frames"]
+
+    def build(path: str) -> Manifest:
+        pathlib.Path(path).touch()
+        found = (
+            linked_file(os.path.dirname(source.shards[chunk.shard][name]), value)
+            for chunk in read_raw(source).chunks
+            for name in names
+            for value in chunk.values.get(name, ())
+        )
+        return {"links": list(dict.fromkeys(filter(None, found)))}
+
+    links = entry_for(source, cache_dir, "links").load_or_build(build)["links"] if names else []
+    # One that is missing is reported with its line, when the store is built.
+    return list(filter(tf.io.gfile.exists, links))
 
 
 def _reading_options(source: Source) -> list[Any]:
@@ -183,6 +209,9 @@ def _reading_options(source: Source) -> list[Any]:
             each.rank,
             each.type == "ids" and each.embedding_rows,
             each.of,
+            each.pieces,
+            each.width,
+            isinstance(each, Words),
         ]
         + ([each.ignore, source.is_inference] if each.type in ("label", "tags") else [])
         + ([each.model_dump(), source.has_bare_chats] if is_chat(each) else [])
@@ -192,7 +221,14 @@ def _reading_options(source: Source) -> list[Any]:
     # Records of one count replace each other's stores, as the versions of a file do.
     corpus["records"] = source.corpus.records and source.corpus.records.count
     # Questions without answers are refused in training alone.
-    return [corpus, features, source.required, source.is_qa, source.is_qa and source.is_training]
+    return [
+        corpus,
+        features,
+        source.defaults,
+        source.required,
+        source.is_qa,
+        source.is_qa and source.is_training,
+    ]
 
 
 @contextlib.contextmanager
@@ -211,7 +247,7 @@ def _build(source: Source, stamps: Mapping[str, files.Stamp], path: str) -> Mani
         description = f"Storing {os.path.basename(source.paths[0])}"
         with closed_after(chunks):
             manifest = write_blocks(path, columns, _numbered(chunks), description)
-    features = [column.name for column in columns if column.name in source.features]
+    features = [column.name for column in columns if column.name in source.all_features]
     manifest |= {"features": features, "shards": source.shards}
     return manifest | {"notices": list(notices or ())}
 

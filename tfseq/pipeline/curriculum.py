@@ -10,6 +10,7 @@ from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.stream import scan
 from tfseq.support.ragged import Examples
 from tfseq.support.randomness import random_numbers
+from tfseq.tables.rows import rows_of
 
 
 def ordered_store(split: OpenSplit, pools: Pools) -> Store:
@@ -17,7 +18,7 @@ def ordered_store(split: OpenSplit, pools: Pools) -> Store:
     batching, seed = split.batching, split.config.seed
 
     def measure(examples: Examples, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        rows = split.stages(examples, steady=True).rows
+        rows = rows_of(split.stages(examples, steady=True))
         index = examples["index"]
         # An example of several rows counts as its longest, and a dropped one as 0.
         lengths = tf.math.unsorted_segment_max(

@@ -13,8 +13,8 @@ from tfseq.corpus import Store, open_store
 from tfseq.corpus.cache import derived_entry
 from tfseq.corpus.cache_folders import Manifest
 from tfseq.corpus.shelf import Shelf
-from tfseq.pipeline.stages import corpus_of
 from tfseq.pipeline.stream import map_pools
+from tfseq.rows.raw import corpus_of
 from tfseq.support.cores import usable_cores
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
@@ -40,7 +40,7 @@ class _Search:
         ]
         # A corpus's own filter looks at that corpus alone.
         self.spans = list(step.spans or [(0, sum(store.examples for store in stores))])
-        tokenizers = step.surroundings.tokenizers.values() if self.filter.tokenizes else ()
+        tokenizers = step.tokenizers if self.filter.tokenizes else ()
         state = [
             step.plugin.cache_key,
             [store.fingerprint for store in self._held_out],
@@ -56,7 +56,7 @@ class _Search:
             yield from _scan([store], lambda examples: measure(self.step.columns(examples)))
 
 
-class Sieve:
+class WholeSplitFilters:
     """Gives each `SplitFilter` of the training split its examples. They share one pass.
 
     Attributes:

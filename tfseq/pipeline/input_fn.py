@@ -18,14 +18,14 @@ from tfseq.corpus import Location
 from tfseq.corpus.shelf import Slices
 from tfseq.errors import ConfigError
 from tfseq.pipeline import pooling, position, preflight, statistics, stream
+from tfseq.pipeline.cached_ids import CachedIds, PoolReader
 from tfseq.pipeline.numpy_batches import NumpyBatches
 from tfseq.pipeline.opening import OpenSplit
-from tfseq.pipeline.prepared import PreparedIds
 from tfseq.pipeline.resuming import Checks
-from tfseq.pipeline.stages import Made
-from tfseq.rows.base import Outcomes
 from tfseq.support.graphs import as_written
 from tfseq.support.ragged import Examples
+from tfseq.tables.rows import rows_of
+from tfseq.tables.table import Outcomes, Table
 
 
 def make_input_fn(
@@ -124,7 +124,7 @@ class InputFn:
     @property
     def prepared(self) -> tuple[str, ...]:
         """The text features whose ids come from `prepare`. The others are tokenized as read."""
-        return self._supply.prepared
+        return self._reader.prepared
 
     def stats(self) -> dict[str, Any]:
         """Counts over the first epoch, which costs a pass the first time.
@@ -150,7 +150,11 @@ class InputFn:
         split = self.split
         if sampled:
             return iter(
-                [tf.nest.map_structure(np.asarray, measure(split.sample, split.sampled.outcomes))]
+                [
+                    tf.nest.map_structure(
+                        np.asarray, measure(split.sample, split.sample_table.outcomes)
+                    )
+                ]
             )
         return stream.scan(
             self.in_order,
@@ -161,21 +165,21 @@ class InputFn:
 
     def schedule(
         self,
-        made: Made,
+        table: Table,
         epoch: tf.Tensor,
         pool: tf.Tensor,
         worker: Worker,
         done: int | tf.Tensor = 0,
     ) -> Schedule:
         """Plans a pool's rows, and divides the updates after the first `done` over the devices."""
-        rows, updates = self.batcher.plan(made.rows, epoch, pool)
-        check = self._checks.of_pool(made.outcomes, rows, updates)
+        rows, updates = self.batcher.plan(rows_of(table), epoch, pool)
+        check = self._checks.of_pool(table.outcomes, rows, updates)
         positions = position.positions(epoch, pool, updates.nrows(), self._format, check)
         return self.batcher.schedule(rows, updates[done:], positions[done:], worker)
 
     @functools.cached_property
-    def _supply(self) -> stream.Supply:
-        return PreparedIds(self.split, self.pools.shelf).supply(self.pools)
+    def _reader(self) -> PoolReader:
+        return CachedIds(self.split, self.pools.shelf).reader(self.pools)
 
     @functools.cached_property
     def _whole_dataset(self) -> tf.data.Dataset:
@@ -183,17 +187,17 @@ class InputFn:
         return self._dataset(Worker())
 
     def _dataset(self, worker: Worker) -> tf.data.Dataset:
-        start, supply = self._start, self._supply
+        start, reader = self._start, self._reader
 
         def schedule(epoch: tf.Tensor, pool: tf.Tensor, slices: Slices) -> Schedule:
-            made = supply.make(supply.pools.read(slices))
+            table = reader.last_table(reader.pools.read(slices))
             if not self.split.sample_is_whole and worker.first_replica == 0:
-                statistics.log_pool(made.outcomes, self.mode, pool, wanted=epoch == 0)
+                statistics.log_pool(table.outcomes, self.mode, pool, wanted=epoch == 0)
             done = tf.where((epoch == start.epoch) & (pool == start.pool), start.update, 0)
-            return self.schedule(made, epoch, pool, worker, done)
+            return self.schedule(table, epoch, pool, worker, done)
 
         pools = self.pools.dataset(self._epochs, start.epoch, start.pool)
-        count = stream.pools_at_once(self.pools.usual_bytes, self.config, supply.reads_text)
+        count = stream.pools_at_once(self.pools.usual_bytes, self.config, reader.reads_text)
         dataset = stream.device_batches(
             pools, schedule, self.batcher, worker, count, endless=self._epochs is None
         )
@@ -204,7 +208,7 @@ class InputFn:
     @functools.cached_property
     def _stats(self) -> dict[str, Any]:
         stats = statistics.count_epoch(
-            self._supply, self.split.sizes, self.batcher, self.split.corpus_names, self.config
+            *self._reader[:2], self.split.sizes, self.batcher, self.split.corpus_names, self.config
         )
         statistics.log(self.mode, stats)
         if "corpora" in stats:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfseq.batching.devices import Worker
 from tfseq.errors import CheckpointError
-from tfseq.rows import keys
+from tfseq.tables import keys
 
 STATE_VERSION = 1
 

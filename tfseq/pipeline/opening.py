@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
@@ -12,14 +12,49 @@ from tfseq.corpus.mixing import epoch_quotas
 from tfseq.corpus.sample import sample_each, sample_mix
 from tfseq.corpus.shelf import Shelf
 from tfseq.errors import DataError
-from tfseq.pipeline import position
-from tfseq.pipeline.filtering import Sieve
-from tfseq.pipeline.sample_summary import SampleSummary
-from tfseq.pipeline.stages import Made, Stages
+from tfseq.pipeline import position, statistics
+from tfseq.pipeline.filtering import WholeSplitFilters
+from tfseq.pipeline.stages import stages_for
+from tfseq.rows.questions.token_features import check_token_counts
 from tfseq.support import order
 from tfseq.support.hashing import digest
 from tfseq.support.ragged import Examples
-from tfseq.tokenizers.cache_key import cache_key
+from tfseq.tables.rows import Rows, rows_of
+from tfseq.tables.table import Table
+
+
+class SampleSummary(NamedTuple):
+    """All that pools, buckets, checks and the log need of the rows of a split's sample."""
+
+    # As in `input_fn.stats()`.
+    counts: dict[str, Any]
+    # By corpus: its examples in the sample, and how many of those are kept.
+    given: list[int]
+    kept: list[int]
+    # By row.
+    indices: list[int]
+    sizes: list[int]
+    lengths: dict[str, list[int]]
+
+    @classmethod
+    def of(cls, table: Table, corpus_sizes: list[int]) -> Self:
+        given, kept = statistics.kept_by_corpus(table, corpus_sizes)
+        rows = rows_of(table)
+        return cls(
+            statistics.as_integers(statistics.count(table.outcomes)),
+            _listed(given),
+            _listed(kept),
+            _listed(rows.fields["index"]),
+            _listed(rows.sizes),
+            {name: _listed(each) for name, each in rows.lengths.items()},
+        )
+
+    @property
+    def rows(self) -> Rows:
+        """The sample's rows, with no field but `index`."""
+        lengths = {name: tf.constant(each, tf.int32) for name, each in self.lengths.items()}
+        index = tf.constant(self.indices, tf.int64)
+        return Rows({"index": index}, lengths, tf.constant(self.sizes, tf.int32))
 
 
 class OpenSplit:
@@ -53,13 +88,15 @@ class OpenSplit:
         self.quotas = epoch_quotas(self.sizes, weights, self.settings.temperature)
         self.is_mix = position_format > 1 and len(self.stores) > 1
         self.is_reordered = mode == "train" and self.batching.order != "shuffled"
-        spec, sieve = self.shelf.spec, Sieve(config, self.stores)
-        self.stages = Stages(config, mode, self.settings, self.encoders, spec, self.sizes, sieve)
-        self.filter_digests = sieve.digests
-        if sieve.digests:
-            self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], sieve.digests])
-        for store in self.stores:
-            self.stages.maker.check_store(store)
+        filters, held = WholeSplitFilters(config, self.stores), self.shelf.columns
+        self.stages = stages_for(
+            config, mode, self.settings, self.encoders, held, self.sizes, filters
+        )
+        self.filter_digests = filters.digests
+        if filters.digests:
+            self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], filters.digests])
+        for store in self.stores if config.task == "qa" else ():
+            check_token_counts(store, self.stages.context)
         self.summary = self._summary()
         self.sample_counts = self.summary.counts
 
@@ -70,10 +107,10 @@ class OpenSplit:
             return sample_mix(self.shelf, self.quotas) if self.is_mix else sample_each(self.shelf)
 
     @functools.cached_property
-    def sampled(self) -> Made:
-        """What the stages make of the sample."""
+    def sample_table(self) -> Table:
+        """The last table of the sample."""
         with tf.init_scope(), tf.device("CPU"):
-            return self._made._replace(rows=self._made.rows.completed())
+            return self.stages(self.sample)
 
     @property
     def sample_is_whole(self) -> bool:
@@ -92,25 +129,14 @@ class OpenSplit:
             not each.is_built_in for each in self.settings.all_transforms
         )
 
-    @property
-    def tokenizing_key(self) -> list[str]:
-        """The code that makes ids."""
-        return [cache_key(each.tokenizer) for each in self.encoders.values() if each.tokenizer]
-
     @functools.cached_property
     def cache_key(self) -> str:
         """For what is worked out from the rows. Unlike a position's check, it knows the code."""
-        transforms = [each.cache_key for each in self.stages.steps]
-        return digest([self.mode, self.fingerprints, self.tokenizing_key, transforms])
-
-    @functools.cached_property
-    def _made(self) -> Made:
-        with tf.init_scope(), tf.device("CPU"):
-            return self.stages(self.sample)
+        return digest([self.mode, self.fingerprints, [each.fingerprint for each in self.stages]])
 
     def _summary(self) -> SampleSummary:
         def work_out() -> SampleSummary:
-            return SampleSummary.of(self.sample, self._made, self.sizes)
+            return SampleSummary.of(self.sample_table, self.sizes)
 
         # The order of updates rests on it, and a user's code can change in ways that no key shows.
         if self.has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
@@ -132,3 +158,7 @@ class OpenSplit:
     def values(self, feature: str) -> Iterator[Any]:
         for store in self.stores:
             yield from store.values(feature)
+
+
+def _listed(values: tf.Tensor) -> list[int]:
+    return values.numpy().tolist()

@@ -10,13 +10,16 @@ from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
 from tfseq.corpus.dataset_values import batchable, pool_column, present_features
+from tfseq.corpus.questions.token_features import per_token_ranks
+from tfseq.corpus.records import Column
 from tfseq.corpus.values import ValueSettings
 from tfseq.pipeline import position, preflight, statistics, stream
-from tfseq.pipeline.stages import Stages, spec_of
-from tfseq.rows.base import Rows
+from tfseq.pipeline.stages import stages_for
+from tfseq.rows.questions.examples import question_columns
 from tfseq.support import graphs, order
 from tfseq.support.ragged import Examples
 from tfseq.support.randomness import PASS
+from tfseq.tables.rows import Rows, rows_of
 
 
 def batches(
@@ -42,11 +45,11 @@ def batches(
       epoch: Give each pass its number, for another shuffle and other random transforms.
     """
     config = with_names_from_data(parse_config(config))
-    batching, kind, settings = config.batching_for(mode), config.row_maker, config.row_settings
+    batching, settings, is_qa = config.batching_for(mode), config.row_settings, config.task == "qa"
     worker = Worker.from_context(input_context)
-    features = present_features(
-        dataset.element_spec, kind.plain_features(settings), mode == "train"
-    )
+    per_token = per_token_ranks(config.features) if is_qa else {}
+    wanted = {name: each for name, each in settings.columns.items() if name not in per_token}
+    features = present_features(dataset.element_spec, wanted, mode == "train")
     chosen = dict.fromkeys(settings.constant_names, ValueSettings())
     features |= present_features(dataset.element_spec, chosen, training=False)
     pool_size = batching.pool_size or (
@@ -56,7 +59,7 @@ def batches(
     @graphs.as_written
     def picked(example: Mapping[str, Any]) -> Examples:
         plain = {name: batchable(name, features[name], example) for name in features}
-        return plain | kind.dataset_columns(settings, example, mode)
+        return plain | (question_columns(example, config.features, mode) if is_qa else {})
 
     def columns(pool: tf.Tensor, batch: Examples) -> Examples:
         examples = {
@@ -70,15 +73,23 @@ def batches(
     pools = dataset.map(picked).batch(pool_size).enumerate()
     traced = tf.function(columns, autograph=False).get_concrete_function(*pools.element_spec)
     with tf.init_scope():
-        split, spec = config.split_for_other_data(mode), spec_of(traced.structured_outputs)
-        stages = Stages(config, mode, split, config.encoders(mode), spec)
+        held = [
+            Column(
+                name, "text" if each.dtype == tf.string else each.dtype.name, each.shape.rank - 1
+            )
+            for name, each in traced.structured_outputs.items()
+        ]
+        stages = stages_for(
+            config, mode, config.split_for_other_data(mode), config.encoders(mode), held
+        )
     batcher = Batcher(batching, stages.shapes, mode == "train", config.seed, sample=None)
     ceiling = preflight.tightest_ceiling(batching, stages)
 
-    def rows_of(pool: tf.Tensor, examples: Examples) -> Rows:
-        rows, outcomes, *_ = stages(examples)
+    def checked_rows(pool: tf.Tensor, examples: Examples) -> Rows:
+        table = stages(examples)
+        rows = rows_of(table)
         if worker.first_replica == 0:
-            statistics.log_pool(outcomes, mode, pool, wanted=tf.constant(True))
+            statistics.log_pool(table.outcomes, mode, pool, wanted=tf.constant(True))
         if mode == "train":
             graphs.require(
                 (pool > 0) | (tf.size(rows.sizes) > 0),
@@ -102,7 +113,7 @@ def batches(
 
     def schedule(pool: tf.Tensor, batch: Examples) -> Schedule:
         number = tf.cast(epoch, tf.int64)
-        rows, updates = batcher.plan(rows_of(pool, columns(pool, batch)), number, pool)
+        rows, updates = batcher.plan(checked_rows(pool, columns(pool, batch)), number, pool)
         positions = position.positions(number, pool, updates.nrows(), version=1, check=0)
         return batcher.schedule(rows, updates, positions, worker)
 

@@ -10,8 +10,9 @@ from tfseq.pipeline import statistics
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.stages import Stages
 from tfseq.pipeline.stream import scan
-from tfseq.rows.base import Rows
 from tfseq.support.ragged import Examples
+from tfseq.tables.rows import Rows, rows_of
+from tfseq.tables.table import Stage
 
 SHORTER_ROWS = "make rows shorter: with max_length or, for stacked windows, `layout: flat`"
 
@@ -33,8 +34,8 @@ def tightest_ceiling(batching: Batching, stages: Stages) -> tuple[str, int] | No
     largest = stages.shapes.largest_size
     if key is None or (largest and largest <= given[key]):
         return None
-    if plugin := stages.random_lengths:
-        raise plugin.fault(
+    if stage := _with_random_lengths(stages):
+        raise stage.fault(
             f"makes lengths random, so no pass over the corpus can show that every row fits "
             f"batching.{key}, {given[key]}. Give each feature a max_length within that or, for "
             "stacked windows, set `layout: flat`."
@@ -47,6 +48,19 @@ def largest_row(rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
     sizes = tf.concat([[0], rows.sizes], 0)
     place = tf.argmax(sizes)
     return sizes[place], tf.concat([[-1], rows.fields["index"]], 0)[place]
+
+
+def _with_random_lengths(stages: Stages) -> Stage | None:
+    """A stage through which some pass may hold a row longer than all the steady ones."""
+    cause = None
+    for stage in stages:
+        if stage.resizes and (cause or stage.is_random):
+            return cause or stage
+        if cause and stage.is_filter and not stage.is_random:
+            return cause
+        if stage.is_random and stage.writes:
+            cause = cause or stage
+    return None
 
 
 def _require_kept(split: OpenSplit, number: int, in_order: Pools) -> None:
@@ -76,7 +90,7 @@ def _require_kept(split: OpenSplit, number: int, in_order: Pools) -> None:
 
 def _require_fit(split: OpenSplit, in_order: Pools, key: str, allowed: int) -> None:
     def measure(examples: Examples, _: object = None) -> tuple[tf.Tensor, tf.Tensor]:
-        return largest_row(split.stages(examples, steady=True).rows)
+        return largest_row(rows_of(split.stages(examples, steady=True)))
 
     def measure_all() -> tuple[int, ...]:
         found = scan(in_order, measure, f"Checking that every example fits {key}", split.config)
@@ -86,7 +100,7 @@ def _require_fit(split: OpenSplit, in_order: Pools, key: str, allowed: int) -> N
         size, index = split.stores[0].entry.remembered(
             f"largest row {split.cache_key}", measure_all
         )
-    elif split.stages.is_random:
+    elif any(stage.is_random for stage in split.stages):
         size, index = map(int, measure(split.sample))
     else:
         size, index = map(int, largest_row(split.summary.rows))

@@ -14,9 +14,10 @@ from tfseq.pipeline import position, revisions
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.pooling import has_fixed_pools
 from tfseq.pipeline.position import Start
-from tfseq.rows import keys
-from tfseq.rows.base import Outcomes, Rows
 from tfseq.support.log import logger
+from tfseq.tables import keys
+from tfseq.tables.rows import Rows, rows_of
+from tfseq.tables.table import Outcomes
 
 _CHECK_BITS = 48
 
@@ -75,9 +76,9 @@ class Checks:
         """The check of a position's pool, and whether an earlier release made other rows of it."""
         pools = self._pools.dataset(start.epoch + 1, start.epoch, start.pool)
         for epoch, pool, slices in pools.take(1):
-            made = self._split.stages(self._pools.read(slices))
-            check = self.of_pool(made.outcomes, *self._batcher.plan(made.rows, epoch, pool))
-            return int(check), bool(self._revised and self._revised(made.outcomes))
+            table = self._split.stages(self._pools.read(slices))
+            check = self.of_pool(table.outcomes, *self._batcher.plan(rows_of(table), epoch, pool))
+            return int(check), bool(self._revised and self._revised(table.outcomes))
         return None, True
 
 

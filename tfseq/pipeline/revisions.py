@@ -13,10 +13,11 @@ from tfseq.corpus import open_store
 from tfseq.errors import VocabularyError
 from tfseq.pipeline import pooling
 from tfseq.pipeline.opening import OpenSplit
-from tfseq.rows.base import Outcomes
 from tfseq.rows.features import tags_of
+from tfseq.rows.templates.stages import FillTemplate
 from tfseq.support import order
 from tfseq.support.hashing import digest
+from tfseq.tables.table import Outcomes
 
 
 def revised_rows(split: OpenSplit) -> Callable[[Outcomes], tf.Tensor] | None:
@@ -63,7 +64,7 @@ def released_fingerprints(split: OpenSplit) -> dict[str, str]:
 
 
 def _differs_always(split: OpenSplit) -> bool:
-    config, batching, maker = split.config, split.batching, split.stages.maker
+    config, batching, stages = split.config, split.batching, split.stages
     filters = {each.name for each in split.settings.all_transforms if each.is_built_in}
     templates = [
         template for each in config.features.values() if (template := each.parsed_template)
@@ -71,10 +72,10 @@ def _differs_always(split: OpenSplit) -> bool:
     constants = split.settings.all_constants
     packed_rows = 0
     if batching.method == "packed" and batching.fixed_shapes and batching.max_tokens:
-        packed_rows = batching.max_tokens // max(maker.shapes.widths.values())
+        packed_rows = batching.max_tokens // max(stages.shapes.widths.values())
     return bool(
-        maker.job.nested
-        or maker.has_marks_in_template
+        any(axis.is_nested for axis in stages.schema.axes.values())
+        or any(isinstance(each, FillTemplate) and each.has_own_marks for each in stages)
         or packed_rows % order.ROW_MULTIPLE
         or (config.windows and any(each.closes for each in split.encoders.values()))
         or (filters & {"min_words", "length_ratio"} and any(each.is_chat for each in templates))

@@ -1,30 +1,30 @@
 """The pipeline for one request: raw columns in, the rows of `infer` out, padded as one batch."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfseq.batching.padding import pad_all
 from tfseq.config import Config
-from tfseq.pipeline.stages import Stages
+from tfseq.corpus.records import Column
+from tfseq.pipeline.stages import Stages, stages_for
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support.ragged import Examples
+from tfseq.tables import keys
+from tfseq.tables.rows import rows_of
+from tfseq.tables.table import MALFORMED
 from tfseq.transforms.base import MissingColumnError
 from tfseq.transforms.settings import TransformPlugin
 
-_BOOKKEEPING = {
-    "index": tf.TensorSpec([None], tf.int64),
-    "malformed": tf.TensorSpec([None], tf.bool),
-}
 _SAVED = (tf.Module, tf.Variable, tf.saved_model.experimental.TrackableResource)
 
 
 class Preprocessor(tf.Module):
     """Holds the transforms of `infer`, and no others. An export must track it.
 
-    `spec` describes a request's columns. With `partial`, they are only some of the usual ones,
+    `held` describes a request's columns. With `partial`, they are only some of the usual ones,
     and a transform that reads another is left out.
     """
 
@@ -32,20 +32,19 @@ class Preprocessor(tf.Module):
         self,
         config: Config,
         encoders: Mapping[str, SequenceEncoder],
-        spec: Mapping[str, Any],
+        held: Sequence[Column],
         partial: bool = False,
     ) -> None:
         super().__init__()
         # Answers are merged over flat windows.
-        if config.windows and config.row_maker.reads_questions:
+        if config.windows and config.task == "qa":
             flat = config.windows.model_copy(update={"layout": "flat"})
             config = config.model_copy(update={"windows": flat})
-        split, spec = config.split_for_other_data("infer"), {**spec, **_BOOKKEEPING}
+        split = config.split_for_other_data("infer")
 
         def stages_with(*transforms: TransformPlugin) -> Stages:
-            return Stages(
-                config, "infer", split.model_copy(update={"transforms": transforms}), encoders, spec
-            )
+            own = split.model_copy(update={"transforms": transforms})
+            return stages_for(config, "infer", own, encoders, held)
 
         def applies(transform: TransformPlugin) -> bool:
             try:
@@ -74,8 +73,8 @@ class Preprocessor(tf.Module):
             [f"Give equally many of each: {', '.join(columns)}."],
         )
         index = tf.range(counts[0])
-        rows = self._stages({**columns, "index": index, "malformed": index < 0}).rows
-        return pad_all(rows.completed().fields, self._stages.shapes.paddings)
+        table = self._stages({**columns, keys.INDEX: index, MALFORMED: index < 0})
+        return pad_all(rows_of(table).all_fields(), self._stages.shapes.paddings)
 
 
 def _resources(transform: Any) -> Iterator[Any]:

@@ -1,279 +1,232 @@
-"""From a pool's raw examples to its rows: transform, tokenize, transform, make rows."""
+"""Turns a config and a mode into the list of stages from a pool's raw examples to its rows."""
 
-import collections
-import functools
-import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import tensorflow as tf
 
 from tfseq.config import Config, Mode, Split
-from tfseq.corpus.labels import NO_LABEL
-from tfseq.corpus.values import ValueSettings
-from tfseq.pipeline.sampling import SampledFeature, sampled_features
-from tfseq.rows import keys
-from tfseq.rows.base import Outcomes, Padding, RowJob, Rows
+from tfseq.corpus.questions.token_features import SIDES
+from tfseq.corpus.records import Column
+from tfseq.rows import cutting, labels, raw, tags, tokenizing, windows
 from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.features import tags_of
+from tfseq.rows.frames import ShapeFrames
+from tfseq.rows.nested import FitNested
+from tfseq.rows.questions import stages as questions
+from tfseq.rows.questions.token_features import SpreadOverTokens, token_features_in
+from tfseq.rows.settings import RowContext
+from tfseq.rows.templates.stages import CloseTemplate, FillTemplate, MaskTemplate
+from tfseq.rows.templates.truncation import TruncateTemplates
+from tfseq.rows.text_lists import FrameListedTexts, TokenizeList
 from tfseq.support.ragged import Examples
-from tfseq.transforms.chain import Chain, Sifted, with_reasons
-from tfseq.transforms.settings import TransformPlugin
-from tfseq.transforms.step import Step, Surroundings
-
-
-class Made(NamedTuple):
-    """A pool's rows, what became of its examples, and those before and after tokenizing."""
-
-    rows: Rows
-    outcomes: Outcomes
-    texts: Examples
-    # Without subword sampling.
-    ids: Examples
+from tfseq.tables import keys
+from tfseq.tables.rows import RowShapes, shapes_of
+from tfseq.tables.schema import Schema
+from tfseq.tables.table import MALFORMED, Phase, Stage, Table
+from tfseq.tokenizers.sampling.settings import Sampler
+from tfseq.transforms.step import Step, placed_transforms
 
 
 class Stages:
-    """The same graph for files, for a user's dataset and for an export.
+    """A list of stages, and the schema of the table before and after each."""
 
-    `spec` describes the raw examples, and `sizes` counts those of each of the split's corpora.
-    """
-
-    def __init__(
-        self,
-        config: Config,
-        mode: Mode,
-        split: Split,
-        encoders: Mapping[str, SequenceEncoder],
-        spec: Mapping[str, Any],
-        sizes: Sequence[int] = (),
-        sieve: Callable[[Sequence[Step]], None] | None = None,
-    ) -> None:
-        batching = config.batching_for(mode)
-        # By name, a value for each corpus. Examples from elsewhere may bring their own.
-        self._constants = {
-            name: [each[name] for each in split.all_constants]
-            for name in split.all_constants[0]
-            if name not in spec
-        }
-        spec = {**spec, **dict.fromkeys(self._constants, tf.TensorSpec([None], tf.string))}
-        job = RowJob(
-            config.row_settings,
-            encoders,
-            spec.keys(),
-            mode,
-            fixed_shapes=bool(batching.fixed_shapes),
-            is_packed=batching.method == "packed",
-            max_tokens=batching.max_tokens,
-            nested=[
-                name
-                for name, each in config.features.items()
-                if each.type == "ids" and name in spec and spec[name].shape.rank > 2
-            ],
+    def __init__(self, context: RowContext, raw_schema: Schema, may_be_malformed: bool) -> None:
+        self.context, self.raw_schema, self._may_be_malformed = (
+            context,
+            raw_schema,
+            may_be_malformed,
         )
-        self.maker = maker = config.row_maker(job)
-        self.sizes = sizes
-        # The columns of single texts, each with a feature that is made from it.
-        self._texts = {
-            column: name
-            for name in config.tokenizers
-            for column, each in job.settings.columns_of(name).items()
-            if column in spec and not each.depth
-        }
-        self._ignoring = [
-            name
-            for name, each in config.features.items()
-            if each.type == "label" and each.ignore and mode != "infer"
-        ]
-        self._may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
+        self._schemas: dict[Stage, Schema] = {}
 
-        self.spec = spec = {keys.WEIGHT: tf.TensorSpec([None], tf.float32), **spec}
-        on_text, on_ids = (
-            [
-                Step(*each, self._surroundings(config, stage))
-                for each in _planned(split, sizes, stage)
-            ]
-            for stage in ("text", "ids")
-        )
-        if searching := [step for step in on_text if step.needs_split]:
-            if not sieve:
-                raise searching[0].plugin.fault(
-                    "must read the whole split first, which a dataset of your own does not "
-                    "allow. Use make_input_fn, or remove it."
-                )
-            sieve(searching)
-        self._sampled = sampled_features(config, encoders) if job.training else []
-        self.text_steps, self.steps = on_text, [*on_text, *on_ids]
-        self._on_text = Chain(on_text, spec, {})
-        self._on_ids = Chain(on_ids, self._tokenized(spec) if on_ids else {}, maker.token_columns)
-        self._added = {key: feature for step in on_ids for key, feature in step.adds.items()}
-        paddings = dict(maker.shapes.paddings)
-        for key, feature in self._added.items():
-            paddings[key] = paddings[maker.ids_key(feature)].of_zeros()
-        # Examples from elsewhere have no corpus, and a feature of that name comes first.
-        self._names_corpus = bool(sizes) and keys.CORPUS not in {*config.features, *self._added}
-        if self._names_corpus:
-            paddings[keys.CORPUS] = Padding(-1)
-        self.shapes = maker.shapes._replace(paddings=paddings)
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self._schemas)
 
-    def __call__(
-        self, examples: Examples, steady: bool = False, ready: Examples | None = None
-    ) -> Made:
-        """`steady` leaves out sampling and random transforms. `ready` has ids made earlier."""
-        pool, ready = self.transformed(examples, steady=steady), ready or {}
-        texts = pool.examples
-        waiting = [name for name in self.maker.features if name not in ready]
-        usual = texts | self.maker.ids_of(texts, waiting) | ready
-        sampled = {} if steady else {each.name: each(texts, usual) for each in self._sampled}
-        made = self._rows(pool._replace(examples=usual | sampled), steady)
-        return made._replace(texts=texts, ids=made.ids | {name: usual[name] for name in sampled})
-
-    def transformed(
-        self, examples: Examples, only: Sequence[Step] | None = None, steady: bool = False
-    ) -> Sifted:
-        """The examples as the tokenizer gets them, after all transforms of texts or only some."""
-        malformed, examples = examples["malformed"], self._with_constants(examples)
-        examples = {keys.WEIGHT: tf.ones_like(malformed, tf.float32), **examples}
-        pool = self._on_text(self._sifted(examples, {"malformed": malformed}), steady, only)
-        if pool.is_gone is None or len(pool.dropped) == 1:
-            return pool
-        # A filter may be there to spare the tokenizer these very texts.
-        gone = tf.where(pool.is_gone)
-        blanks = tf.fill(tf.shape(gone)[:1], "")
-        texts = {
-            name: tf.tensor_scatter_nd_update(pool.examples[name], gone, blanks)
-            for name in self._texts
-        }
-        return pool._replace(examples=pool.examples | texts)
-
-    def from_ids(self, examples: Examples, dropped: dict[str, tf.Tensor]) -> Made:
-        """Goes on from examples that are transformed and tokenized already. It gives no `texts`."""
-        # A transform that loops over its columns must meet them in the order of the store.
-        in_order = {name: examples[name] for name in self.spec if name in examples} | examples
-        return self._rows(self._sifted(in_order, dropped), steady=False)
-
-    def _sifted(self, examples: Examples, dropped: dict[str, tf.Tensor]) -> Sifted:
-        may_be_gone = self._may_be_malformed or len(dropped) > 1
-        is_gone = functools.reduce(tf.logical_or, dropped.values()) if may_be_gone else None
-        return Sifted(examples, dropped, is_gone)
-
-    def _rows(self, tokenized: Sifted, steady: bool) -> Made:
-        ids, dropped, is_gone = self._on_ids(tokenized, steady)
-        if labels := [name for name in self._ignoring if name in ids]:
-            ids, dropped, is_gone = self._without_unlabelled(Sifted(ids, dropped, is_gone), labels)
-        added = {key: feature for key, feature in self._added.items() if key in ids}
-        rows, outcomes = self.maker(ids, ids["malformed"] if is_gone is None else is_gone, added)
-        if self._names_corpus:
-            corpus = corpus_of(rows.fields[keys.INDEX], self.sizes)
-            rows = rows._replace(fields={**rows.fields, keys.CORPUS: corpus})
-        return Made(
-            rows, Outcomes(with_reasons(dropped, outcomes.dropped), outcomes.noted), {}, ids
-        )
-
-    def _without_unlabelled(self, pool: Sifted, labels: Sequence[str]) -> Sifted:
-        """Training drops the examples that lack a label, and evaluation gives them no weight."""
-        examples = pool.examples
-        lacks = tf.reduce_any([examples[name] == NO_LABEL for name in labels], 0)
-        if self.maker.job.training:
-            is_gone = examples["malformed"] if pool.is_gone is None else pool.is_gone
-            return Sifted(examples, pool.dropped | {"no_label": lacks & ~is_gone}, lacks | is_gone)
-        valid = {name: tf.maximum(examples[name], 0) for name in labels}
-        weight = tf.where(lacks, 0.0, examples.get(keys.WEIGHT, 1.0))
-        return pool._replace(examples=examples | valid | {keys.WEIGHT: weight})
-
-    def _with_constants(self, examples: Examples) -> Examples:
-        if not self._constants:
-            return examples
-        corpus = corpus_of(examples[keys.INDEX], self.sizes)
-        return examples | {name: tf.gather(each, corpus) for name, each in self._constants.items()}
+    def add(self, *stages: Stage) -> None:
+        for stage in stages:
+            self._schemas[stage] = stage.schema_after(self.schema)
 
     @property
-    def is_random(self) -> bool:
-        return bool(self._sampled) or any(step.is_random for step in self.steps)
+    def schema(self) -> Schema:
+        """That of the last table."""
+        return next(reversed(self._schemas.values()), self.raw_schema)
 
     @property
-    def random_lengths(self) -> TransformPlugin | SampledFeature | None:
-        """A step through which some pass may hold a row longer than all the steady ones."""
-        if self._sampled:
-            return self._sampled[0]
-        cause = None
-        for step in self.steps:
-            if step.resizes and (cause or step.is_random):
-                return cause or step.plugin
-            if cause and step.drops and not step.is_random:
-                return cause
-            if step.is_random and (step.changes or step.adds):
-                cause = cause or step.plugin
-        return None
+    def shapes(self) -> RowShapes:
+        return shapes_of(self.schema, self.context.is_packed)
 
-    def _surroundings(self, config: Config, stage: str) -> Surroundings:
-        job, features = self.maker.job, config.features
-        tokenizers = {name: each.tokenizer for name, each in job.encoders.items() if each.tokenizer}
-        weight = {keys.WEIGHT: ValueSettings(type="number")}
-        bounds = {name: each.bounds(name) for name, each in {**weight, **features}.items()}
-        for name, each in features.items():
-            if each.ignore or (job.mode == "infer" and each.type in ("label", "tags")):
-                bounds[name] = NO_LABEL, bounds[name][1]
-        bounds |= {name: (0, each.vocab_size - 1) for name, each in tokenizers.items()}
-        columns: Mapping[str, ValueSettings] = features
-        if stage == "text":
-            tokenizers = {column: tokenizers[name] for column, name in self._texts.items()}
-            columns = job.settings.columns
-        return Surroundings(
-            job.mode,
-            config.seed if job.training else 0,
-            tokenizers,
-            bounds,
-            sequences=list(job.encoders),
-            taken_names={
-                *config.row_maker.taken_names(job.settings),
-                *self.maker.shapes.paddings,
-                *(key for name in job.encoders for key in keys.keys_of(name)),
-                *features,
-            },
-            features={name: each.type for name, each in columns.items()},
-            anchored_texts=self.maker.anchored_texts if stage == "text" else (),
-            constants=sorted(job.settings.constant_names),
-        )
+    @property
+    def steps(self) -> list[Step]:
+        """The stages that run transforms."""
+        return [each for each in self if isinstance(each, Step)]
 
-    def _tokenized(self, spec: Mapping[str, Any]) -> dict[str, Any]:
-        @tf.function(autograph=False)
-        def tokenized(examples: Examples) -> Examples:
-            return examples | self.maker.ids_of(examples, self.maker.features)
+    @property
+    def features(self) -> dict[str, str]:
+        """The features with tokens that the examples hold, each with the batch key of those."""
+        shown = (each for stage in self for each in stage.writes.values() if each.shown_as)
+        return {each.shown_as: each.key for each in shown if each.shown_as and each.key}
 
-        return spec_of(tokenized.get_concrete_function(spec).structured_outputs)
+    def __call__(self, examples: Examples, steady: bool = False) -> Table:
+        """The last table. `steady` leaves out sampling and random transforms."""
+        return self.run(self.table_of(examples), steady=steady)
+
+    def table_of(self, examples: Examples, dropped: Mapping[str, tf.Tensor] = {}) -> Table:
+        """The first table of these raw examples, some of which a cache may know to be dropped."""
+        malformed = examples[MALFORMED]
+        columns = {keys.WEIGHT: tf.ones_like(malformed, tf.float32), **examples}
+        is_gone = malformed if self._may_be_malformed else None
+        table = Table(self.raw_schema, columns, {MALFORMED: malformed}, is_gone)
+        for reason, flags in dropped.items():
+            table = table.dropping(reason, flags)
+        return table
+
+    def run(
+        self, table: Table, only: Collection[Stage] | None = None, steady: bool = False
+    ) -> Table:
+        """Runs the stages on a first table, or only some of them."""
+        *_, (_, table) = self.tables(table, only, steady)
+        return table
+
+    def tables(
+        self, table: Table, only: Collection[Stage] | None = None, steady: bool = False
+    ) -> Iterator[tuple[Phase, Table]]:
+        """As `run`, but yields the table after each stage, with that stage's phase."""
+        yield "text", table
+        for stage, schema in self._schemas.items():
+            # A stage may need a field that a random one adds.
+            is_unsteady = stage.is_random or not table.columns.keys() >= {*stage.reads}
+            if (only is None or stage in only) and not (steady and is_unsteady):
+                table = stage(table)
+            table = dataclasses.replace(table, schema=schema)
+            yield stage.phase, table
 
 
-def corpus_of(index: tf.Tensor, sizes: Sequence[int]) -> tf.Tensor:
-    """The number of each example's corpus."""
-    ends = tf.constant(list(itertools.accumulate(sizes)), tf.int64)
-    return tf.searchsorted(ends, index, side="right", out_type=tf.int64)
+def stages_for(
+    config: Config,
+    mode: Mode,
+    split: Split,
+    encoders: Mapping[str, SequenceEncoder],
+    held: Sequence[Column],
+    sizes: Sequence[int] = (),
+    prepare_filters: Callable[[Sequence[Step]], None] | None = None,
+) -> Stages:
+    """The same stages serve files, a user's dataset and an export.
 
-
-def spec_of(examples: Examples) -> dict[str, Any]:
-    """What any number of such examples are like."""
-    return {
-        name: tf.RaggedTensorSpec([None] * column.shape.rank, column.dtype, column.ragged_rank)
-        if isinstance(column, tf.RaggedTensor)
-        else tf.TensorSpec([None], column.dtype)
-        for name, column in examples.items()
-    }
-
-
-def _planned(
-    split: Split, sizes: Sequence[int], stage: str
-) -> list[tuple[TransformPlugin, int, list[tuple[int, int]] | None]]:
-    """Each transform, its number, and the indices that it is for. A corpus's own come first.
-
-    Corpora with equal transforms share their steps, so that hundreds cost no more than one.
+    Args:
+      config: The whole config.
+      mode: What the rows are for.
+      split: The transforms and constants to apply.
+      encoders: The loaded tokenizers.
+      held: The columns of the raw examples.
+      sizes: The examples in each of the split's corpora, if they come from there.
+      prepare_filters: Shows the whole split to the filters that need it.
     """
-    spans = collections.defaultdict(list)
-    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    for corpus, span in zip(split.corpora, edges, strict=True):
-        spans[corpus.transforms].append(span)
-    planned = []
-    for plugins, where in [*spans.items(), (split.transforms, None)]:
-        # The split's are numbered from -1 down, so a corpus's own never change their draws.
-        seen = collections.Counter[str]()
-        for plugin in (each for each in plugins if each.stage == stage):
-            seen[plugin.short_name] += 1 if where else -1
-            planned.append((plugin, seen[plugin.short_name], where))
-    return planned
+    context, is_qa = config.row_context(mode, encoders), config.task == "qa"
+    per_token = token_features_in(context, [each.name for each in held]) if is_qa else []
+    anchored = (SIDES if per_token else ["context"]) if is_qa else []
+    may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
+    stages = Stages(context, raw.raw_schema(context, held, anchored), may_be_malformed)
+
+    def steps(stage: str) -> Iterator[Step]:
+        of_corpora = [corpus.transforms for corpus in split.corpora]
+        for placed in placed_transforms(of_corpora, sizes, split.transforms, stage):
+            yield Step(placed, stages.schema, mode, config.seed)
+
+    # Raw texts: constants, filters and noise.
+    names = [name for name in split.all_constants[0] if name not in stages.schema.columns]
+    if constants := {name: [each[name] for each in split.all_constants] for name in names}:
+        stages.add(raw.AddConstants(constants, sizes))
+    on_text = list(steps("text"))
+    _prepare([step for step in on_text if step.needs_split], prepare_filters)
+    stages.add(*(step.inspect(config.taken_names) for step in on_text))
+
+    # Ids: fill templates and tokenize, sample, align tags, mask.
+    if is_qa:
+        stages.add(questions.TokenizeSides(context, stages.schema))
+    else:
+        stages.add(*_token_axes(context, stages.schema))
+    features = {name: config.features[name] for name in stages.schema.axes}
+    samplers: dict[object, Sampler] = {}
+    sampled = [name for name in features if features[name].sampling and context.training]
+    stages.add(*(tokenizing.SampleSubwords(context, name, samplers) for name in sampled))
+    tagged = [name for name in features if tags_of(name, config.features)]
+    stages.add(*(tags.AlignTags(context, name, stages.schema) for name in tagged))
+    for step in steps("ids"):
+        stages.add(step.inspect(config.taken_names))
+
+    # What else a batch holds: labels, and fields for each token.
+    stages.add(*_labels(context, stages.schema))
+    stages.add(*(tags.MaskTags(context, name, stages.schema) for name in tagged))
+    stages.add(*(SpreadOverTokens(context, name) for name in per_token))
+    stages.add(*([raw.NumberCorpora(sizes)] if sizes else []))
+
+    # Lengths: drop what training cannot use, and cut what is too long.
+    stages.add(*([cutting.DropEmpty()] if context.training else []))
+    listed = [each.name for each in stages if isinstance(each, TokenizeList)]
+    stages.add(*(FrameListedTexts(context, name) for name in listed))
+    templates = [each for each in stages if isinstance(each, FillTemplate)]
+    stages.add(*map(CloseTemplate, templates), cutting.CheckLengths())
+    stages.add(TruncateTemplates(context, templates), *map(MaskTemplate, templates))
+    for axis in stages.schema.axes.values():
+        if stages.schema.columns[axis.columns.ids].depth > 1:
+            stages.add(FitNested(context, axis))
+    stages.add(*([cutting.DropUntrained()] if context.training else []))
+
+    # Rows: one for each example, piece or window, with BOS and EOS.
+    stages.add(cutting.ChooseRows())
+    if is_qa:
+        stages.add(*questions.window_stages(context))
+    else:
+        stages.add(*_parts(context, stages.schema), *map(cutting.Frame, stages.schema.axes))
+    windowed = questions.JOINED if is_qa else context.settings.windowed
+    if config.windows and config.windows.layout == "stacked" and windowed in stages.schema.axes:
+        stages.add(windows.StackWindows(windowed))
+    return stages
+
+
+def _prepare(filters: Sequence[Step], prepare: Callable[[Sequence[Step]], None] | None) -> None:
+    if filters and not prepare:
+        raise filters[0].fault(
+            "must read the whole split first, which a dataset of your own does not allow. Use "
+            "make_input_fn, or remove it."
+        )
+    if filters and prepare:
+        prepare(filters)
+
+
+def _token_axes(context: RowContext, schema: Schema) -> Iterator[Stage]:
+    """For each feature with tokens that the examples hold, the stage that gives it its axis."""
+    features = context.settings.features
+    for name in context.held_in(schema.columns):
+        feature = features[name]
+        if feature.type == "ids":
+            yield tokenizing.UseIds(context, name, schema)
+        elif feature.type == "frames":
+            yield ShapeFrames(context, name, schema)
+        elif feature.template:
+            yield FillTemplate(context, name)
+        elif feature.rank:
+            yield TokenizeList(context, name)
+        elif tags_of(name, features):
+            yield tags.TokenizeWords(context, name)
+        else:
+            yield tokenizing.TokenizeText(context, [name])
+
+
+def _labels(context: RowContext, schema: Schema) -> Iterator[Stage]:
+    features = context.settings.features
+    own = {k: x for k, x in features.items() if x.type == "label" and k in schema.columns}
+    if ignoring := [name for name in own if own[name].ignore and context.mode != "infer"]:
+        yield labels.SkipUnlabelled(ignoring, context.training)
+    for name, feature in own.items():
+        if feature.rank:
+            yield labels.MultiHot(name, len(feature.names or ()))
+
+
+def _parts(context: RowContext, schema: Schema) -> Iterator[Stage]:
+    """The stage that gives a long text several rows, if a feature asks for that."""
+    for axis in schema.axes.values():
+        if axis.overflow == "split":
+            yield cutting.SplitIntoPieces(axis)
+        elif axis.overflow == "windows" and context.settings.windows:
+            yield windows.SlideWindows(axis.name, context.settings.windows)

@@ -1,7 +1,7 @@
 """Counts what becomes of examples, and words it."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher
 from tfseq.config import Config
-from tfseq.pipeline.stages import corpus_of
-from tfseq.pipeline.stream import Supply, scan
-from tfseq.rows.base import Outcomes
+from tfseq.corpus.pools import Pools
+from tfseq.pipeline.stream import scan
+from tfseq.rows.raw import corpus_of
 from tfseq.support.log import logger
 from tfseq.support.ragged import Examples
+from tfseq.tables.rows import rows_of
+from tfseq.tables.table import Outcomes, Table
 
 
 def count(outcomes: Outcomes) -> dict[str, Any]:
@@ -29,17 +31,22 @@ def count(outcomes: Outcomes) -> dict[str, Any]:
 
 
 def count_epoch(
-    supply: Supply, sizes: Sequence[int], batcher: Batcher, names: Sequence[str], config: Config
+    pools: Pools,
+    last_table: Callable[[Examples], Table],
+    sizes: Sequence[int],
+    batcher: Batcher,
+    names: Sequence[str],
+    config: Config,
 ) -> dict[str, Any]:
     """`sizes` and `names` are those of the corpora; without names they are not counted apart."""
 
     def measure(examples: Examples, pool: tf.Tensor) -> tuple[Any, ...]:
-        made = supply.make(examples)
-        _, updates = batcher.plan(made.rows, tf.zeros_like(pool), pool)
-        counts = {**count(made.outcomes), "updates_per_epoch": updates.nrows()}
-        return counts, *kept_by_corpus(examples, made.outcomes, sizes)
+        table = last_table(examples)
+        _, updates = batcher.plan(rows_of(table), tf.zeros_like(pool), pool)
+        counts = {**count(table.outcomes), "updates_per_epoch": updates.nrows()}
+        return counts, *kept_by_corpus(table, sizes)
 
-    found = scan(supply.pools, measure, "Counting", config)
+    found = scan(pools, measure, "Counting", config)
     counts, drawn, kept = tf.nest.map_structure(lambda *each: np.sum(each, axis=0), *found)
     corpora = {
         name: {
@@ -52,15 +59,12 @@ def count_epoch(
     return as_integers(counts) | ({"corpora": corpora} if corpora else {})
 
 
-def kept_by_corpus(
-    examples: Examples, outcomes: Outcomes, sizes: Sequence[int]
-) -> tuple[tf.Tensor, tf.Tensor]:
+def kept_by_corpus(table: Table, sizes: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
     """How many of the examples each corpus gave, and how many of those are kept."""
-    corpus = corpus_of(examples["index"], sizes)
-    is_kept = ~tf.reduce_any(list(outcomes.dropped.values()), axis=0)
+    corpus = corpus_of(table["index"], sizes)
     given, kept = (
         tf.math.unsorted_segment_sum(each, corpus, len(sizes))
-        for each in (tf.ones_like(corpus), tf.cast(is_kept, tf.int64))
+        for each in (tf.ones_like(corpus), tf.cast(table.is_kept, tf.int64))
     )
     return given, kept
 

@@ -1,7 +1,7 @@
 """The graph that every entry shares: pools of examples in, one worker's device batches out."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,7 +10,6 @@ from tfseq.batching.devices import Worker
 from tfseq.config import Config
 from tfseq.corpus.pools import Pools
 from tfseq.corpus.shelf import Slices
-from tfseq.pipeline.stages import Made
 from tfseq.support.cores import at_once
 from tfseq.support.graphs import as_written
 from tfseq.support.progress import progress
@@ -19,16 +18,6 @@ from tfseq.support.ragged import Examples
 _PREFETCHED_STEPS = 8
 # A pool in work takes this many times the bytes of its text.
 _GROWTH_FROM_TEXT, _GROWTH_FROM_IDS = 16, 4
-
-
-class Supply(NamedTuple):
-    """Pools, and what makes rows of the examples that they read."""
-
-    pools: Pools
-    make: Callable[[Examples], Made]
-    # The text features whose ids are read, and not made anew.
-    prepared: tuple[str, ...] = ()
-    reads_text: bool = True
 
 
 def pools_at_once(pool_bytes: float, config: Config, reads_text: bool = True) -> int:

@@ -13,11 +13,18 @@ def check_trainable(config: Config) -> None:
             "features.target has no EOS, so the model could not learn where a translation "
             "ends. Add `eos: true` to it."
         )
-    if config.task == "translation" and config.features["target"].template:
-        raise ConfigError(
-            "features.target has a template, whose text the model would have to write and BLEU "
-            "would score. Put tags and prefixes into the template of source."
+    if config.task == "translation" and (template := config.features["target"].parsed_template):
+        columns, pattern = (
+            [*config.row_settings.columns_of("target")],
+            template.patterns.get("", ()),
         )
+        is_last = [getattr(each, "name", None) for each in pattern[-1:]] == columns
+        if not (is_last and [*config.features["target"].train_on] == columns):
+            raise ConfigError(
+                "The model writes only the last field of features.target's template, and is given "
+                "the text before it. End the template with its only column, as in `<2{language}> "
+                "{target}`, and name that column as its `train_on`."
+            )
 
 
 def check_scorable(input_fn: InputFn) -> None:
@@ -38,7 +45,7 @@ def check_scorable(input_fn: InputFn) -> None:
 
 def require_features(input_fn: InputFn, *names: str) -> None:
     for name in names:
-        if name not in input_fn.split.stages.maker.features:
+        if name not in input_fn.split.stages.features:
             raise ConfigError(f"data.{input_fn.mode} has no {name}. Give it a file or a column.")
 
 

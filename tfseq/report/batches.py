@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from tfseq.batching.devices import Worker
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.pipeline.stages import Made
-from tfseq.rows import keys
 from tfseq.support.graphs import as_written
+from tfseq.tables import keys
+from tfseq.tables.schema import TokenAxis
+from tfseq.tables.table import Table
 
 
 class BatchSizes(NamedTuple):
@@ -22,22 +23,30 @@ class BatchSizes(NamedTuple):
     update_tokens: dict[str, np.ndarray]
 
 
-def batch_sizes(input_fn: InputFn, made: Made, pool: tf.Tensor, replicas: int) -> BatchSizes:
+def batch_sizes(input_fn: InputFn, table: Table, pool: tf.Tensor, replicas: int) -> BatchSizes:
     """Graph ops that make and measure the batches of a pool of the first epoch."""
-    worker, windows = Worker(replicas, 0, replicas), input_fn.config.windows
-    token_axes = 3 if windows and windows.layout == "stacked" else 2
-    own = {name: keys.keys_of(name) for name in made.rows.lengths}
+    worker, schema = Worker(replicas, 0, replicas), table.schema
+    is_stacked = any(axis.is_stacked for axis in schema.axes.values())
+
+    def shape(batch: dict[str, tf.Tensor], axis: TokenAxis) -> tf.Tensor:
+        sizes = tf.shape(batch[schema.columns[axis.columns.ids].key or ""], tf.int64)
+        # Beside stacked windows, another feature counts as one window.
+        windows = sizes[1:2] if axis.is_stacked else tf.ones([int(is_stacked)], tf.int64)
+        return tf.concat([sizes[:1], windows, sizes[1 + axis.is_stacked][None]], 0)
 
     @as_written
     def measure(batch: dict[str, tf.Tensor]) -> BatchSizes:
         return BatchSizes(
             batch[keys.POSITION][1:3],
             tf.math.count_nonzero(batch[keys.INDEX] >= 0),
-            {name: tf.shape(batch[each.ids], tf.int64)[:token_axes] for name, each in own.items()},
-            {name: tf.cast(batch[each.update_tokens], tf.int64) for name, each in own.items()},
+            {name: shape(batch, axis) for name, axis in schema.axes.items()},
+            {
+                name: tf.cast(batch[keys.keys_of(name).update_tokens], tf.int64)
+                for name in schema.axes
+            },
         )
 
-    schedule = input_fn.schedule(made, tf.zeros_like(pool), pool, worker)
+    schedule = input_fn.schedule(table, tf.zeros_like(pool), pool, worker)
     sizes = input_fn.batcher.batches(schedule).map(measure)
     # A pool may have no batch, but a dataset cannot be batched into nothing.
     zeros = tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), sizes.element_spec)

@@ -31,7 +31,10 @@ def split_figures(survey: Survey) -> Figures:
 
 def _feature_figures(survey: Survey, name: str) -> Figures:
     encoder, column = survey.input_fn.encoders[name], survey.columns[name]
-    tokens, words = int(column.tokens.sum()), int(column.words.sum())
+    tokens, words = (
+        int(np.maximum(column.tokens, column.tokens_of_words).sum()),
+        int(column.words.sum()),
+    )
     unread = [survey.outcomes.dropped[reason] for reason in ("malformed", *survey.filters)]
     lengths = column.tokens[~np.any(unread, axis=0)] + encoder.marks
     figures: Figures = {

@@ -76,7 +76,7 @@ def small_embedding(survey: Survey, name: str, rows: int) -> Iterator[Finding]:
 def overlap(held_out: Survey, training: Survey) -> Iterator[Finding]:
     """Examples that training has too, whitespace aside; then those whose input alone it has."""
     shared = [name for name in held_out.columns if name in training.columns]
-    inputs = shared if held_out.input_fn.config.row_maker.reads_questions else shared[:1]
+    inputs = shared if held_out.input_fn.config.task == "qa" else shared[:1]
     unreported = held_out.is_kept & np.all([held_out.columns[n].tokens > 0 for n in shared], axis=0)
     for kind, names in (("in_training", shared), ("input_in_training", inputs)):
         ours, theirs = (_hashes(each, names) for each in (held_out, training))

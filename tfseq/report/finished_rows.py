@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfseq.config import Config
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows import keys
-from tfseq.rows.base import Rows
 from tfseq.rows.features import tags_of
+from tfseq.tables import keys
+from tfseq.tables.rows import Rows, rows_of
 from tfseq.tokenizers import Tokenizer
 
 LEGEND = "| parts the tokens, and those in ⟦ ⟧ are trained on"
@@ -32,7 +32,7 @@ def token_counts(config: Config, index: tf.Tensor, rows: Rows) -> dict[str, tf.T
     counts = {}
     for name in config.tokenizers:
         key = keys.update_loss_tokens(trained_on(config, name))
-        if key in rows.totals:
+        if key in rows.totals and name in rows.lengths:
             order = tf.argsort(index)
             places = tf.searchsorted(tf.gather(index, order), rows.fields[keys.INDEX])
             both = tf.stack([rows.totals[key], rows.lengths[name]], 1)
@@ -44,24 +44,29 @@ def token_counts(config: Config, index: tf.Tensor, rows: Rows) -> dict[str, tf.T
 
 def shown_rows(input_fn: InputFn) -> list[dict[str, Any]]:
     """The first rows of each feature that has a template or tags."""
-    config, fields = input_fn.config, input_fn.split.sampled.rows.fields
+    config, fields = input_fn.config, rows_of(input_fn.split.sample_table).all_fields()
     shown = []
-    for name in input_fn.split.stages.maker.features:
+    for name in input_fn.split.stages.features:
         owner, tokenizer = trained_on(config, name), input_fn.encoders[name].tokenizer
         if not (tokenizer and (owner or config.features[name].template)):
             continue
         for row, index in enumerate(fields[keys.INDEX][:_SHOWN_ROWS].numpy()):
-            tokens = _spelled(tokenizer, fields[keys.keys_of(name).ids][row].numpy().tolist())
+            tokens = _spelled(tokenizer, _flat(fields[keys.keys_of(name).ids][row]).tolist())
             mask = fields.get(keys.loss_mask(owner))
-            flags = np.zeros(len(tokens)) if mask is None else mask[row].numpy()
+            flags = np.zeros(len(tokens)) if mask is None else _flat(mask[row])
             if owner and owner != name and owner in fields:
-                names, tags = config.features[owner].names, fields[owner][row].numpy()
+                names, tags = config.features[owner].names, _flat(fields[owner][row])
                 for at in np.flatnonzero(flags):
                     tokens[at] += f"={names[tags[at]] if names else tags[at]}"
             found = input_fn.locate(index)
             text = "".join(_marked(tokens, flags))
             shown.append({"feature": name, "file": found.file, "line": found.line, "text": text})
     return shown
+
+
+def _flat(row: Any) -> np.ndarray:
+    """Stacked windows are shown one after another."""
+    return getattr(row, "flat_values", row).numpy()
 
 
 def _spelled(tokenizer: Tokenizer, ids: list[int]) -> list[str]:

@@ -1,6 +1,7 @@
 """Measures every example of a split, with the pipeline's own graph."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +9,17 @@ import tensorflow as tf
 
 from tfseq.corpus.pools import Pools
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.pipeline.stages import Made
+from tfseq.pipeline.stages import Stages
 from tfseq.pipeline.stream import scan
 from tfseq.report.batches import BatchSizes, batch_sizes
 from tfseq.report.finished_rows import token_counts
-from tfseq.rows.base import Outcomes
-from tfseq.rows.encoders import SequenceEncoder
-from tfseq.support.ragged import Examples, Field, row_numbers, row_sums
+from tfseq.rows.cutting import content_lengths
+from tfseq.rows.tokenizing import Tokenizing
+from tfseq.support.ragged import Examples, Field, row_counts, row_maxima, row_numbers, row_sums
 from tfseq.support.randomness import hashes
+from tfseq.tables.rows import rows_of
+from tfseq.tables.schema import TokenAxis
+from tfseq.tables.table import Outcomes, Phase, Table
 from tfseq.transforms.columns import hashes_of_words, joint_hashes
 
 SHOWN_PLACES = 5
@@ -61,7 +65,9 @@ class Survey:
     @property
     def filters(self) -> list[str]:
         """The reasons for dropping that are the names of transforms."""
-        return [step.plugin.short_name for step in self.input_fn.split.stages.steps if step.drops]
+        return [
+            step.plugin.short_name for step in self.input_fn.split.stages.steps if step.is_filter
+        ]
 
     def places(self, chosen: np.ndarray, feature: str | None = None) -> list[Place]:
         """The first few of these examples, given as a mask or by number, in a feature's file."""
@@ -93,10 +99,10 @@ def survey(input_fn: InputFn, replicas: int | None = None) -> Survey:
 
     def whole(pools: Pools, by_example: bool, by_batch: int | None) -> Any:
         def measure(examples: Examples, pool: tf.Tensor) -> tuple[Any, Any]:
-            made = split.stages(examples)
+            tables = _tables(split.stages, examples)
             return (
-                _measured(input_fn, examples, made) if by_example else (),
-                batch_sizes(input_fn, made, pool, by_batch) if by_batch else (),
+                _measured(input_fn, examples, tables) if by_example else (),
+                batch_sizes(input_fn, tables["rows"], pool, by_batch) if by_batch else (),
             )
 
         label = purpose if by_example else f"Batching data.{input_fn.mode}"
@@ -118,7 +124,8 @@ def survey(input_fn: InputFn, replicas: int | None = None) -> Survey:
 
 
 def survey_sample(input_fn: InputFn) -> Survey:
-    measured = _measured(input_fn, input_fn.split.sample, input_fn.split.sampled)
+    sample = input_fn.split.sample
+    measured = _measured(input_fn, sample, _tables(input_fn.split.stages, sample))
     return _survey(input_fn, tf.nest.map_structure(np.asarray, measured), None)
 
 
@@ -128,44 +135,54 @@ def _survey(input_fn: InputFn, measured: Any, batches: BatchSizes | None) -> Sur
     return Survey(input_fn, index, outcomes, in_order, joint, counts, batches)
 
 
-def _measured(input_fn: InputFn, raw: Examples, made: Made) -> tuple[Any, ...]:
-    maker, encoders = input_fn.split.stages.maker, input_fn.encoders
-    columns = {
-        name: _measures(
-            encoders[name],
-            maker.text_of(name, raw),
-            maker.text_of(name, made.texts),
-            made.ids[name],
-            maker.field_tokens(name, made.ids),
-        )
-        for name in maker.features
-    }
+def _tables(stages: Stages, examples: Examples) -> dict[Phase, Table]:
+    """The table at the end of each phase."""
+    tables = {}
+    for phase, table in stages.tables(stages.table_of(examples)):
+        tables[phase] = table
+        if phase == "tokenize":
+            tables["ids"] = table
+    return tables
+
+
+def _measured(input_fn: InputFn, raw: Examples, tables: Mapping[Phase, Table]) -> tuple[Any, ...]:
+    stages, last, columns = input_fn.split.stages, tables["rows"], {}
+    tokenizers = {name: x for x in stages if isinstance(x, Tokenizing) for name in x.tokenizes}
+    for name in stages.features:
+        # Subword sampling would blur the figures of a vocabulary.
+        table = tables["tokenize" if input_fn.config.features[name].sampling else "ids"]
+        as_read, texts = raw.get(name), None
+        if stage := tokenizers.get(name):
+            filtered = {key: tables["text"].filtered_text(key) for key in stage.reads}
+            as_read, texts = (stage.whole_text(name, raw | each) for each in ({}, filtered))
+        columns[name] = _measures(table, table.schema.axes[name], as_read, texts)
     config, index = input_fn.config, raw["index"]
     held = [name for name in config.row_settings.columns if name in raw and name != "weight"]
     joint = joint_hashes(hashes(raw[name]) for name in held)
-    return index, made.outcomes, columns, joint, token_counts(config, index, made.rows)
+    return index, last.outcomes, columns, joint, token_counts(config, index, rows_of(last))
 
 
-def _measures(
-    encoder: SequenceEncoder, raw: Field, texts: Field, ids: tf.RaggedTensor, in_words: tf.Tensor
-) -> Measures:
+def _measures(table: Table, axis: TokenAxis, raw: Field, texts: tf.Tensor | None) -> Measures:
     """The hashes are of the raw value, untouched by noise. The rest follows the transforms."""
-    flat = ids.merge_dims(1, -1)
-    unknown = words = characters = tf.zeros([ids.nrows()], tf.int32)
-    if encoder.tokenizer:
+    ids, tokenizer = table[axis.columns.ids], table.schema.columns[axis.columns.ids].tokenizer
+    flat, tokens = ids.merge_dims(1, -1), tf.cast(ids.row_lengths(), tf.int32)
+    unknown = words = characters = tf.zeros_like(tokens)
+    in_words = content_lengths(table, axis)
+    if tokenizer:
         split = tf.strings.split(texts)
-        unk_id = -1 if encoder.tokenizer.unk_id is None else encoder.tokenizer.unk_id
-        unknown = row_sums(ids.with_values(tf.cast(ids.values == unk_id, tf.int32)))
+        unknown = row_counts(
+            flat, flat.values == (-1 if tokenizer.unk_id is None else tokenizer.unk_id)
+        )
         words = tf.cast(split.row_lengths(), tf.int32)
         characters = row_sums(tf.strings.length(split, "UTF8_CHAR"))
-    highest = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
+    if tokenizer and ids.shape.rank > 2:
+        # A limit holds for each text of a list, so its longest counts.
+        tokens = row_maxima(ids, tf.cast(ids.values.row_lengths(), tf.int32))
+        in_words = tf.cast(flat.row_lengths(), tf.int32)
+    highest = -tf.ones_like(tokens)
+    if ids.dtype.is_integer:
+        found = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())
+        highest = tf.maximum(found, highest)
     return Measures(
-        tf.cast(ids.row_lengths(), tf.int32),
-        tf.maximum(highest, -1),
-        hashes(raw),
-        hashes_of_words(raw),
-        unknown,
-        words,
-        characters,
-        in_words,
+        tokens, highest, hashes(raw), hashes_of_words(raw), unknown, words, characters, in_words
     )

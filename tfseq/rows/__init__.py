@@ -1,1 +1,1 @@
-"""From examples to rows: what each task makes of its tokenized texts."""
+"""The stages that tokenize a table's examples and make rows of them."""

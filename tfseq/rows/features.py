@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from tfseq.corpus.values import AUTO, ValueSettings
+from tfseq.corpus.values import AUTO, ValueSettings, converter
 from tfseq.errors import suggest
 from tfseq.rows.templates.syntax import ASSISTANT, Template, parse_template
 from tfseq.support.settings import BadSetting, Count, Names, Natural
@@ -18,11 +18,13 @@ _TEMPLATE_KEYS = {"train_on", "system", "not_special"}
 _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS
     | _TEMPLATE_KEYS
-    | {"tokenizer", "sampling", "bos", "eos", "eos_after_cut", "template", "infer_padding"},
-    "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token"},
-    "label": {"names", "ignore"},
-    "tags": {"names", "ignore", "of"},
-    "number": {"rank", "max_per_token"},
+    | {"tokenizer", "sampling", "bos", "eos", "eos_after_cut", "template", "infer_padding"}
+    | {"rank", "default"},
+    "ids": _SEQUENCE_KEYS | {"rank", "pad_id", "max_per_token", "default"},
+    "frames": {"max_length", "overflow", "pad_to", "width"},
+    "label": {"names", "ignore", "rank", "default"},
+    "tags": {"names", "ignore", "of", "pieces"},
+    "number": {"rank", "max_per_token", "default"},
 }
 
 
@@ -63,12 +65,12 @@ class Feature(ValueSettings):
     """
     max_length: Count | None = None
     """The most ids in a row, BOS and EOS included; `pad_to` and `batching.max_tokens` limit a row
-    too. With `task: qa`, the question's default is 64.
+    too. In a list of texts, it limits each text. With `task: qa`, the question's default is 64.
     """
     overflow: Literal["drop", "truncate", "split"] = "drop"
-    """What training does with an example that is too long: `drop` it, `truncate` it or, if this
-    text is the only text or ids feature, `split` it into several rows. Evaluation and inference
-    truncate instead of dropping, but split a text that has tags.
+    """What training does with an example that is too long: `drop` it, `truncate` it, or `split` it
+    into several rows, which only one feature may ask for. Evaluation and inference truncate instead
+    of dropping, but split a text that has tags.
     """
     pad_to: Count | None = None
     """Pad every row to this length. By default, rows are padded to the longest in their batch."""
@@ -102,7 +104,12 @@ class Feature(ValueSettings):
 
     @property
     def is_sequence(self) -> bool:
-        return self.type in ("text", "ids")
+        return self.type in ("text", "ids", "frames")
+
+    @property
+    def is_input(self) -> bool:
+        """Whether a model reads it, unless that model names its inputs."""
+        return self.is_sequence or self.pieces == "all"
 
     @property
     def parsed_template(self) -> Template | None:
@@ -147,6 +154,47 @@ class Feature(ValueSettings):
         return self
 
     @pydantic.model_validator(mode="after")
+    def _lists_are_plain(self) -> Self:
+        if self.type == "frames" and not self.width:
+            raise ValueError("frames need `width`: the numbers in each frame, such as 80.")
+        if self.type not in ("text", "label") or not self.rank:
+            return self
+        if self.rank > 1:
+            raise BadSetting(["rank"], f"rank is {self.rank}. For a list, make it 1.")
+        if self.type == "label" and not self.names:
+            raise ValueError("a list of classes needs `names`, which say how many there are.")
+        refused = {
+            "ignore": self.ignore,
+            "template": self.template,
+            "overflow": self.overflow == "split",
+            "infer_padding": self.infer_padding == "left",
+        }
+        for key in filter(refused.get, refused):
+            raise BadSetting([key], f"this {key} does not apply to a list. Remove it, or `rank`.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _default_is_valid(self) -> Self:
+        template = self.parsed_template
+        if self.default is None:
+            return self
+        if not template:
+            try:
+                converter("default", self)(self.default)
+            except ValueError as error:
+                raise BadSetting(["default"], str(error)) from None
+            return self
+        fields = [] if template.is_chat else template.names
+        given = self.default.items() if isinstance(self.default, dict) else [(None, None)]
+        if not all(key in fields and isinstance(each, str) for key, each in given):
+            raise BadSetting(
+                ["default"],
+                f"default is {self.default!r}. With a template, give a text for each field that "
+                f"may be missing, by its name: {', '.join(fields) or 'a chat has none'}.",
+            )
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _lengths_agree(self) -> Self:
         if self.pad_to and self.max_length and self.max_length > self.pad_to:
             raise ValueError(
@@ -166,8 +214,14 @@ def tags_of(text: str, features: Mapping[str, Feature]) -> list[str]:
 
 
 def check_tags(features: Mapping[str, Feature]) -> None:
-    texts = [name for name, each in features.items() if each.type == "text" and not each.template]
+    texts = [
+        name
+        for name, each in features.items()
+        if each.type == "text" and not (each.template or each.rank)
+    ]
     for name, feature in features.items():
+        if feature.of in texts and features[feature.of].default is not None:
+            raise BadSetting(["features", feature.of, "default"], "tagged words have no default.")
         if feature.of is not None and feature.of not in texts:
             raise BadSetting(
                 ["features", name, "of"],

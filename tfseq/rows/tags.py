@@ -1,100 +1,116 @@
-"""A list of words with a tag for each, which goes to the word's first piece."""
+"""A list of words with a tag for each, which goes to the word's first piece or to all of them."""
 
 import dataclasses
-from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tfseq.corpus.labels import NO_LABEL
-from tfseq.rows import keys
-from tfseq.rows.base import Outcomes, RowJob
 from tfseq.rows.features import tags_of
-from tfseq.rows.plain import Finished, PlainSequence, TokenColumns
+from tfseq.rows.settings import RowContext
+from tfseq.rows.tokenizing import Tokenizing
 from tfseq.support import graphs
-from tfseq.support.ragged import Examples, joined, row_counts, row_numbers, row_sums
+from tfseq.support.ragged import Examples, joined, row_counts, row_numbers
+from tfseq.tables import keys
+from tfseq.tables.schema import ColumnType, Schema, columns_on
+from tfseq.tables.table import Stage, Table
 from tfseq.tokenizers import Tokenizer
+from tfseq.tokenizers.characters import previous
 from tfseq.tokenizers.words import regroup
 
+# By text: each example's count of words, and a flag for each piece that is its word's first.
+_words, _opens = "{}:words".format, "{}:opens".format
 
-class TaggedWords(PlainSequence):
-    """Each word is tokenized on its own, so no piece spans two."""
 
-    def __init__(self, name: str, job: RowJob) -> None:
-        super().__init__(name, job)
-        assert self.encoder.tokenizer, "the config allows tags only of a text"
-        self._lead = _lead_of_word(self.encoder.tokenizer)
-        self._tags = [each for each in tags_of(name, job.settings.features) if each in job.columns]
-        # Each piece's word, counted from 1, and whether the piece is that word's first.
-        self._word, self._opens = f"{name}:word", f"{name}:opens"
-        self.token_columns = (self._word, self._opens, *self._tags)
-        self.paddings[keys.word_ids(name)] = dataclasses.replace(self.padding, value=-1)
-        for each in self._tags:
-            self.paddings |= dict.fromkeys([each, keys.loss_mask(each)], self.padding.of_zeros())
+class TokenizeWords(Tokenizing):
+    """Tokenizes each word on its own, so that no piece spans two, and numbers each piece's word."""
 
-    @property
-    def is_split(self) -> bool:
-        """Outside training, a word that was cut off would get no tag, or would not be scored."""
-        features = self.job.settings.features
-        first = next(each for each in features if tags_of(each, features))
-        keeps_all = self.job.mode == "infer" or (
-            self.job.mode == "eval" and self.feature.overflow == "drop"
-        )
-        return super().is_split or (keeps_all and self.name == first and bool(self.encoder.room))
+    def __init__(self, context: RowContext, name: str) -> None:
+        super().__init__(context, [name])
+        self._lead = _lead_of_word(self.tokenizer)
+        word = ColumnType(tf.int32, 1, axis=name, key=keys.word_ids(name), fill=-1)
+        self.writes = {
+            **self.writes,
+            columns_on(name).unit: word,
+            _words(name): ColumnType(tf.int32),
+        }
 
-    def tokenize(self, examples: Examples) -> Examples:
-        words = examples[self.name]
-        checks = [
-            graphs.require(
-                tf.reduce_all(examples[each].row_splits == words.row_splits),
-                f"An example has more or fewer {each} than words in {self.name}. Give one for "
+    def tokenize(self, texts: Examples) -> Examples:
+        words, own = texts[self.name], columns_on(self.name)
+        pieces = self.tokenizer.encode(tf.where(words.values == "", "", self._lead + words.values))
+        ids = regroup(pieces, words.row_splits)
+        word = row_numbers(pieces) - tf.gather(words.row_splits, row_numbers(ids))
+        return {
+            own.ids: ids,
+            own.unit: ids.with_values(tf.cast(word, tf.int32)),
+            _words(self.name): tf.cast(words.row_lengths(), tf.int32),
+        }
+
+    def whole_text(self, name: str, texts: Examples) -> tf.Tensor:
+        return joined(texts[name], " ")
+
+
+class AlignTags(Stage):
+    """Moves each tag of a text from its word to that word's pieces."""
+
+    phase = "ids"
+
+    def __init__(self, context: RowContext, text: str, schema: Schema) -> None:
+        self._text, self._features = text, context.settings.features
+        self._tags = [each for each in tags_of(text, self._features) if each in schema.columns]
+        self.reads = [*self._tags, columns_on(text).unit, _words(text)]
+        aligned = {
+            name: dataclasses.replace(schema.columns[name], axis=text) for name in self._tags
+        }
+        self.writes = {**aligned, _opens(text): ColumnType(tf.bool, 1, axis=text)}
+
+    def __call__(self, table: Table) -> Table:
+        word, words = table[columns_on(self._text).unit], table[_words(self._text)]
+        row = row_numbers(word)
+        opens = (word.values != previous(word.values, -1)) | (row != previous(row, -1))
+        columns = {_opens(self._text): word.with_values(opens)}
+        for name in self._tags:
+            are_as_many = graphs.require(
+                tf.reduce_all(tf.cast(table[name].row_lengths(), tf.int32) == words),
+                f"An example has more or fewer {name} than words in {self._text}. Give one for "
                 "each word.",
             )
-            for each in self._tags
-        ]
-        with tf.control_dependencies(checks):
-            pieces = self.encoder.bare_ids(
-                tf.where(words.values == "", "", self._lead + words.values)
-            )
-        ids, word = regroup(pieces, words.row_splits), row_numbers(pieces)
-        opens = tf.cast(
-            tf.range(tf.size(word, tf.int64)) == tf.gather(pieces.row_splits, word), tf.int32
+            with tf.control_dependencies([are_as_many]):
+                places = tf.gather(table[name].row_splits, row) + tf.cast(word.values, tf.int64)
+            tags = tf.gather(table[name].values, places)
+            on_all = self._features[name].pieces == "all"
+            columns[name] = word.with_values(tags if on_all else tf.where(opens, tags, 0))
+        return table.with_columns(columns).noting(
+            "word_without_tokens", row_counts(word, opens) < words
         )
-        columns = {
-            self._word: tf.cast(word - tf.gather(words.row_splits, row_numbers(ids)), tf.int32) + 1,
-            self._opens: opens,
-            **{each: tf.gather(examples[each].values, word) * opens for each in self._tags},
-        }
-        return {
-            self.name: ids,
-            f"{self.name}:words": words.row_lengths(),
-            **{key: ids.with_values(values) for key, values in columns.items()},
-        }
 
-    def text(self, examples: Examples) -> tf.Tensor:
-        return joined(examples[self.name], " ")
 
-    def judge(self, tokens: TokenColumns, examples: Examples) -> Outcomes:
-        outcomes = super().judge(tokens, examples)
-        found = tf.cast(row_sums(examples[self._opens]), tf.int64)
-        outcomes.noted["word_without_tokens"] = found < examples[f"{self.name}:words"]
-        if any(self.job.settings.features[each].ignore for each in self._tags):
-            opens = examples[self._opens]
-            has_tag = tf.reduce_any([examples[each].values != NO_LABEL for each in self._tags], 0)
-            counted = row_counts(opens, has_tag & (opens.values > 0))
-            outcomes.dropped["nothing_to_train_on"] = counted == 0
-        return outcomes
+class MaskTags(Stage):
+    """Gives each kind of tag its loss mask, which leaves out later pieces and missing tags."""
 
-    def finish(self, tokens: Mapping[str, tf.RaggedTensor]) -> Finished:
-        word, opens = tokens[self._word], tokens[self._opens]
-        finished = super().finish(tokens)
-        finished.fields[keys.word_ids(self.name)] = word.with_values(word.values - 1)
-        for each in self._tags:
-            tags = tokens[each].values
-            counts = opens.with_values(tf.where(tags == NO_LABEL, 0, opens.values))
-            finished.fields[each] = opens.with_values(tf.maximum(tags, 0))
-            finished.fields[keys.loss_mask(each)] = tf.cast(counts, tf.float32)
-            finished.totals[keys.update_loss_tokens(each)] = row_sums(counts)
-        return finished
+    def __init__(self, context: RowContext, text: str, schema: Schema) -> None:
+        features, self._text = context.settings.features, text
+        self._tags = {n: features[n] for n in tags_of(text, features) if n in schema.columns}
+        on_tokens, writes = ColumnType(tf.float32, 1, axis=text), {}
+        for name in self._tags:
+            writes[name] = dataclasses.replace(schema.columns[name], key=name)
+            writes[f"{name}:mask"] = dataclasses.replace(
+                on_tokens, key=keys.loss_mask(name), total_key=keys.update_loss_tokens(name)
+            )
+        self._may_be_missing = context.training and any(x.ignore for x in self._tags.values())
+        if self._may_be_missing:
+            writes[columns_on(text).is_trained] = dataclasses.replace(on_tokens, dtype=tf.bool)
+        self.writes = writes
+
+    def __call__(self, table: Table) -> Table:
+        opens, columns, masks = table[_opens(self._text)], {}, []
+        for name, feature in self._tags.items():
+            tags = table[name].values
+            masks.append((tags != NO_LABEL) & (opens.values | (feature.pieces == "all")))
+            columns[name] = opens.with_values(tf.maximum(tags, 0))
+            columns[f"{name}:mask"] = opens.with_values(tf.cast(masks[-1], tf.float32))
+        if self._may_be_missing:
+            columns[columns_on(self._text).is_trained] = opens.with_values(tf.reduce_any(masks, 0))
+        return table.with_columns(columns)
 
 
 def _lead_of_word(tokenizer: Tokenizer) -> str:

@@ -27,17 +27,21 @@ class Tokenizer(tf.Module, abc.ABC):
     """
 
     vocab_size: int
+    """The number of ids, and so the rows that an embedding needs."""
     bos_id: int | None = None
+    """The id that begins a sequence, if the vocabulary has one."""
     eos_id: int | None = None
+    """The id that ends a sequence, if the vocabulary has one."""
     unk_id: int | None = None
-    # Changes whenever any text would get other ids; independent of paths and line endings.
+    """The id of what the vocabulary lacks, if it has one."""
     fingerprint: str
-    # The ids of the tokens that a template may name, by their text.
+    """It changes whenever any text would get other ids, but not with paths or line endings."""
     special_tokens: Mapping[str, int] = types.MappingProxyType({})
-    # What the model expects around a question and its context, if the vocabulary says.
+    """The ids of the tokens that a template may name, by their text."""
     pair_layout: PairLayout | None = None
-    # Whether its model expects BOS and EOS around every input, whole or not, as BERT does.
+    """What the model expects around a question and its context, if the vocabulary says."""
     frames_inputs: bool = False
+    """Whether its model expects BOS and EOS around every input, whole or not, as BERT does."""
     # What `tfseq check` should say about the vocabulary, by kind of finding.
     remarks: Mapping[str, str] = types.MappingProxyType({})
     # None when the vocabulary has no token for padding.
@@ -45,6 +49,7 @@ class Tokenizer(tf.Module, abc.ABC):
 
     @property
     def pad_id(self) -> int:
+        """The id that batches are padded with. It is 0 if the vocabulary has none for that."""
         return self._own_pad_id or 0
 
     @pad_id.setter

@@ -9,7 +9,6 @@ from tfseq.support import graphs
 from tfseq.support.writing import draft_beside, writing_to
 from tfseq.training import weights
 from tfseq.training.task import Task
-from tfseq.training.tasks.reference import ReferenceTask
 
 FORMAT_VERSION = 1
 _OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -23,15 +22,8 @@ def export_model(task: Task, folder: str) -> None:
     module = tf.Module()
     # Keras layers are left out: with them, the loader that servers use finds no variables.
     module.weights, module.tables = list(graph.variables), weights.tables_of(task)
-    _save(module, task, {"serving_default": function}, folder)
-
-
-@graphs.for_export()
-def export_preprocessing(task: Task, folder: str) -> None:
-    assert isinstance(task, ReferenceTask)
-    functions = task.preprocessing_functions()
-    default = next(iter(functions.values()))
-    _save(tf.Module(), task, {"serving_default": default, **functions}, folder)
+    module.encoders, module.preprocessors = list(task.encoders.values()), task.preprocessors
+    save(module, {"serving_default": function}, folder)
 
 
 def check_destination(folder: str) -> None:
@@ -44,12 +36,6 @@ def check_destination(folder: str) -> None:
         raise ConfigError(
             f"{folder} exists, and holds something other than a SavedModel. Export to a new folder."
         )
-
-
-def _save(module: tf.Module, task: Task, signatures: dict[str, Any], folder: str) -> None:
-    module.encoders = list(task.encoders.values())
-    module.preprocessors = task.preprocessors
-    save(module, signatures, folder)
 
 
 def save(module: tf.Module, signatures: dict[str, Any], folder: str) -> None:

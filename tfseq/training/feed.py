@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows import keys
+from tfseq.tables import keys
 
 
 class Feed:

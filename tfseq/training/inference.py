@@ -10,12 +10,12 @@ import tensorflow as tf
 from tfseq.adapters.ordering import restore_order
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, suggest
+from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.input_fn import InputFn, make_input_fn
-from tfseq.pipeline.requests import Request
 from tfseq.pipeline.serving import Preprocessor
-from tfseq.rows import keys
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
+from tfseq.tables import keys
 
 if TYPE_CHECKING:
     from tfseq.training.task import Task
@@ -67,7 +67,7 @@ def _joined(parts: list[Any]) -> Any:
 
 def serving_function(task: "Task") -> Callable:
     request = Request(task.config, _input_features(task))
-    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, request.spec))
+    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, request.held))
 
     def serve(columns: Examples) -> Batch:
         batch = preprocess(columns)
@@ -90,7 +90,7 @@ def input_columns(task: "Task") -> dict[str, ValueSettings]:
 def _input_features(task: "Task") -> list[str]:
     features = task.config.features
     answer = "target" if task.config.task == "translation" else None
-    names = task.inputs or [name for name in task.encoders if name != answer]
+    names = task.inputs or [name for name in features if features[name].is_input and name != answer]
     for name in set(names) - features.keys():
         raise task.fault(f"has {name!r} among its inputs. {suggest(name, features)}")
     return [name for name in features if name in names]

@@ -1,8 +1,9 @@
 """Keeps a second run out of a model's folder."""
 
 import contextlib
-import fcntl
 import os
+
+import filelock
 
 from tfseq.errors import CheckpointError
 from tfseq.support.files import is_local
@@ -14,13 +15,11 @@ def hold(model_dir: str, stack: contextlib.ExitStack) -> None:
     try:
         if not is_local(model_dir):
             raise OSError("its file system has no locks")
-        folder = model_dir.removeprefix("file://")
-        os.makedirs(folder, exist_ok=True)
-        file = stack.enter_context(open(os.path.join(folder, ".lock"), "ab"))  # noqa: SIM115
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        path = os.path.join(model_dir.removeprefix("file://"), ".lock")
+        stack.enter_context(filelock.FileLock(path, blocking=False))
+    except filelock.Timeout:
         raise CheckpointError(
             f"Another run is training in {model_dir}. Stop it, or use another --model_dir."
         ) from None
-    except OSError as error:
+    except (OSError, NotImplementedError) as error:
         logger.warning(f"Cannot lock {model_dir}: {error}. Make sure that no other run uses it.")

@@ -1,5 +1,6 @@
 """`tfseq.export_preprocessing`: any config's way from raw columns to a model's inputs."""
 
+import functools
 import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -7,13 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfseq.config import Config, ConfigLike, load_config
-from tfseq.config.training import Model
+from tfseq.corpus.questions.token_features import SIDES
 from tfseq.errors import ConfigError
-from tfseq.pipeline.requests import Request, default_features
+from tfseq.pipeline.export_requests import Request, default_features
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support import graphs
-from tfseq.training import export, tasks
+from tfseq.training import export
 
 Then = Callable[[dict[str, tf.Tensor]], Any]
 
@@ -40,23 +41,39 @@ def export_preprocessing(
     """
     config, folder = load_config(config), os.fspath(folder)
     export.check_destination(folder)
-    if config.task and not (features or then):
-        # The reference task knows its signatures, whichever model is trained.
-        export.export_preprocessing(
-            tasks.make_task(config.model_copy(update={"model": Model()})), folder
-        )
-        return
-    names = [features] if isinstance(features, str) else list(features or default_features(config))
     module, encoders = tf.Module(), config.encoders("infer")
     module.preprocessors = []
-    signatures = {"serving_default": _signature(module, config, encoders, names, then)}
-    texts = [name for name in names if name in encoders]
-    if len(texts) > 1 and not (then or config.windows):
-        for name in texts:
-            signatures[name] = _signature(module, config, encoders, [name], partial=True)
+    signature = functools.partial(_signature, module, config, encoders)
+    if config.task and not (features or then):
+        signatures = _signatures_of_task(config.task, signature)
+    else:
+        names = (
+            [features] if isinstance(features, str) else list(features or default_features(config))
+        )
+        signatures = {"serving_default": signature(names, then)}
+        texts = [name for name in names if name in encoders]
+        if len(texts) > 1 and not (then or config.windows):
+            signatures |= {name: signature([name], partial=True) for name in texts}
     # Not the Keras layers, with which the loader that servers use finds no variables.
     module.weights = list(signatures["serving_default"].get_concrete_function().variables)
     export.save(module, signatures, folder)
+
+
+def _signatures_of_task(task: str, signature: Callable[..., Any]) -> dict[str, Any]:
+    """Those that give the inputs of a task's model, under short names."""
+    if task == "qa":
+        outputs = "input_ids", "token_type_ids", "attention_mask", "offsets", "index", "window"
+        named = {"windows": signature(list(SIDES), outputs={key: key for key in outputs})}
+    else:
+        named = {
+            side: signature(
+                [side],
+                partial=side == "target",
+                outputs={"ids": f"{side}_ids", "length": f"{side}_length"},
+            )
+            for side in ("source", "target")
+        }
+    return {"serving_default": next(iter(named.values())), **named}
 
 
 def _signature(
@@ -66,13 +83,19 @@ def _signature(
     features: list[str],
     then: Then | None = None,
     partial: bool = False,
+    outputs: Mapping[str, str] | None = None,
 ) -> Any:
+    """With `outputs`, it gives only those batch keys and the fields of transforms."""
     request = Request(config, features)
-    preprocess = Preprocessor(config, encoders, request.spec, partial)
+    preprocess = Preprocessor(config, encoders, request.held, partial)
     module.preprocessors.append(preprocess)
 
     def serve(columns: dict[str, Any]) -> dict[str, tf.Tensor]:
         batch = preprocess(columns)
+        if outputs:
+            batch = {key: batch[key] for key in preprocess.added} | {
+                name: batch[key] for name, key in outputs.items()
+            }
         results = then(batch) if then else batch
         if not isinstance(results, Mapping):
             raise ConfigError(
@@ -81,4 +104,4 @@ def _signature(
             )
         return dict(results)
 
-    return request.function(serve)
+    return request.function(serve, request.lone_text_as("text") if outputs else {})

@@ -12,7 +12,7 @@ from tfseq.config.training import ModelPlugin
 from tfseq.errors import Error, PluginError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.serving import Preprocessor
-from tfseq.rows.keys import keys_of
+from tfseq.tables.keys import keys_of
 from tfseq.training import inference, other_data, penalties
 from tfseq.training.inference import Batch, Scores, Sums
 
@@ -29,14 +29,16 @@ class Task:
       model: What `build_model` returned.
     """
 
-    # Your options, with their default values. If you set this, any other option is an error.
     defaults: ClassVar[Mapping[str, Any] | None] = None
-    # The features that `outputs` reads. By default, all texts and ids but a translation's target.
+    """Your options, with their default values. If you set this, any other option is an error."""
     inputs: ClassVar[tuple[str, ...] | None] = None
-    # Whether `evaluate` needs a row for each example, even if the config packs them.
+    """The features that `outputs` reads. By default, the factors and all features with tokens, but
+    not a translation's target.
+    """
     evaluates_unpacked: ClassVar[bool] = False
-    # The options that change no weight's meaning, and so may differ after training.
+    """Whether `evaluate` needs a row for each example, even if the config packs them."""
     free_options: ClassVar[tuple[str, ...]] = ()
+    """The options that change no weight's meaning, and so may differ after training."""
     model: Any
 
     def __init__(self, config: Config, mode: Mode = "infer", precision: str = "float32") -> None:
@@ -119,6 +121,12 @@ class Task:
         sequences = (keys_of(name) for name in ("target", *self.encoders))
         own = next((each for each in sequences if each.length in batch), None)
         real, padded = (own.length, own.ids) if own else ("attention_mask", "attention_mask")
+        # Frames have no ids.
+        if padded not in batch:
+            shape = tf.shape(batch[padded.removesuffix("_ids")])[:-1]
+            return tf.cast(tf.reduce_sum(batch[real]), tf.float32), tf.cast(
+                tf.reduce_prod(shape), tf.float32
+            )
         padded_tokens = tf.cast(tf.size(batch[padded]), tf.float32)
         return tf.reduce_sum(tf.cast(batch[real], tf.float32)), padded_tokens
 

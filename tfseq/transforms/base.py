@@ -1,14 +1,14 @@
 """The protocol of a transform, and what it is given."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import tensorflow as tf
 
 from tfseq.errors import PluginError, suggest
 from tfseq.support.plugins import Plugin
-from tfseq.support.ragged import Field
-from tfseq.tokenizers import Tokenizer
+from tfseq.support.ragged import Field, row_numbers
+from tfseq.tables.schema import ColumnType
 from tfseq.transforms.random import Random
 
 KEEP = "keep"
@@ -32,22 +32,39 @@ class Columns(Mapping[str, Field]):
     """
 
     def __init__(
-        self,
-        owner: Plugin,
-        names: Collection[str],
-        fetch: Callable[[str], Field],
-        tokenizers: Mapping[str, Tokenizer],
-        features: Mapping[str, str],
-        anchored: Collection[str],
-        constants: Collection[str] = (),
+        self, owner: Plugin, types: Mapping[str, ColumnType], fetch: Callable[[str], Field]
     ) -> None:
-        self._owner, self._names, self._fetch = owner, names, fetch
-        self.tokenizers = {name: each for name, each in tokenizers.items() if name in names}
-        self._types = {name: type_ for name, type_ in features.items() if name in names}
+        self._owner, self._all_types, self._fetch, self.fault = owner, types, fetch, owner.fault
+        # By the name that a transform knows it under. A feature's ids hide its raw value.
+        self._names = {name: name for name in types if ":" not in name}
+        self._names |= {each.shown_as: name for name, each in types.items() if each.shown_as}
+        shown = {name: types[column] for name, column in self._names.items()}
+        self.constants = [name for name, each in shown.items() if each.kind == "constant"]
+        self.anchored = [name for name, each in shown.items() if each.is_anchored]
+        if any(each.axis for each in types.values()):
+            shown = {name: each for name, each in shown.items() if each.dtype != tf.string}
+        self.tokenizers = {name: each.tokenizer for name, each in shown.items() if each.tokenizer}
+        self._types = {k: x.kind for k, x in shown.items() if x.kind not in (None, "constant")}
         self.held = [name for name in self._types if name != "weight"]
-        self.constants = [name for name in constants if name in names]
         self.read: dict[str, Field] = {}
-        self.anchored, self.fault = anchored, owner.fault
+
+    def take_tokens(self, feature: str, places: tf.RaggedTensor) -> dict[str, Field]:
+        """Returns a feature's ids and all that goes with its tokens, at these places of each row.
+
+        Use it with `stage: ids` to drop, move or repeat tokens, and return its result. Loss masks,
+        tags and word numbers then stay with their tokens.
+        """
+        if not self.type_of(feature).axis:
+            raise self.fault(f"takes tokens of {feature}, which has none here. Set `stage: ids`.")
+        shown = {column: name for name, column in self._names.items()}
+        own = [shown.get(k, k) for k, each in self._all_types.items() if each.axis == feature]
+        places, ids = tf.cast(places, tf.int64).with_row_splits_dtype(tf.int64), self[feature]
+        row = row_numbers(places)
+        are_inside = (places.values >= 0) & (places.values < tf.gather(ids.row_lengths(), row))
+        message = f"takes a token that {feature} lacks. Count the places in each row from 0."
+        with tf.control_dependencies([self._owner.require(tf.reduce_all(are_inside), message)]):
+            flat = places.values + tf.gather(ids.row_splits, row)
+        return {name: places.with_values(tf.gather(self[name].values, flat)) for name in own}
 
     def texts(self, named: Sequence[str] | None = None, least: int = 1) -> list[str]:
         """Returns the names of the text columns or, if there are none, those of ready-made ids.
@@ -68,15 +85,27 @@ class Columns(Mapping[str, Field]):
             )
         return found
 
+    def column_of(self, name: str) -> str:
+        """The name that the pipeline has for a column."""
+        return self._names.get(name, name)
+
+    def holds(self, name: str) -> bool:
+        """Like `in`, but also for the hidden columns that `take_tokens` returns."""
+        return self.column_of(name) in self._all_types
+
+    def type_of(self, name: str) -> ColumnType:
+        self[name]  # It raises for a column that is not there.
+        return self._all_types[self.column_of(name)]
+
     def __getitem__(self, name: str) -> Field:
-        if name not in self._names:
+        if not self.holds(name):
             fault = self._owner.fault(
                 f"reads the column {name!r}, which these examples lack. "
                 f"{suggest(str(name), self._names)}"
             )
             raise MissingColumnError(str(fault))
         if name not in self.read:
-            self.read[name] = self._fetch(name)
+            self.read[name] = self._fetch(self.column_of(name))
         return self.read[name]
 
     def get(self, name: str, default: Any = None) -> Any:

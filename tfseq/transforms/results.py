@@ -10,12 +10,8 @@ from tfseq.support.plugins import Plugin
 from tfseq.support.ragged import Examples, Field
 from tfseq.transforms.base import KEEP, Columns
 
-Bounds = Mapping[str, tuple[float, float]]
 
-
-def checked_result(
-    plugin: Plugin, result: Any, given: Columns, bounds: Bounds, may_add: bool
-) -> Examples:
+def checked_result(plugin: Plugin, result: Any, given: Columns, may_add: bool) -> Examples:
     """What really changes, in the columns' own types. What only the data can show is asserted."""
     if not isinstance(result, Mapping):
         raise plugin.fault(
@@ -36,11 +32,8 @@ def checked_result(
             value = value.with_row_splits_dtype(tf.int64)
         if name == KEEP:
             value = _like(plugin, name, value, tf.TensorSpec([None], tf.bool))
-        elif name in given:
-            if name in bounds and value.dtype.is_numeric:
-                what = "id" if given[name].dtype.is_integer else "value"
-                value = plugin.bounded(value, *bounds[name], f"{name} the {what} {{}}")
-            value = _like(plugin, name, value, given[name])
+        elif given.holds(name):
+            value = _within_limits(plugin, name, value, given)
         elif not (may_add and isinstance(value, tf.RaggedTensor) and value.shape.rank == 2):
             raise plugin.fault(
                 f"returns the unknown column {name!r}. {suggest(str(name), [*given, KEEP])} Only "
@@ -51,6 +44,24 @@ def checked_result(
         with tf.control_dependencies([plugin.require(found == wanted, message, found, wanted)]):
             changes[name] = tf.nest.map_structure(tf.identity, value)
     return changes
+
+
+def _within_limits(plugin: Plugin, name: str, value: Field, given: Columns) -> Field:
+    column = given.type_of(name)
+    if column.bounds and value.dtype.is_numeric:
+        what = "id" if column.dtype.is_integer else "value"
+        value = plugin.bounded(value, *column.bounds, f"{name} the {what} {{}}")
+    value = _like(plugin, name, value, given[name])
+    if not column.is_anchored:
+        return value
+    old, new = (tf.strings.length(each, "UTF8_CHAR") for each in (given[name], value))
+    same_length = plugin.require(
+        tf.reduce_all(old == new),
+        f"changes the number of characters in {name}, into which answers and spans point. Replace "
+        "characters one for one, or change the files.",
+    )
+    with tf.control_dependencies([same_length]):
+        return tf.identity(value)
 
 
 def _like(plugin: Plugin, name: str, value: Field, column: Any) -> Field:

@@ -16,6 +16,7 @@ from tfseq.transforms.in_eval import InEval
 from tfseq.transforms.length_ratio import LengthRatio
 from tfseq.transforms.mask_tokens import MaskTokens
 from tfseq.transforms.min_words import min_words
+from tfseq.transforms.threshold import Threshold
 from tfseq.transforms.word_noise import WordNoise
 
 STAGES = ("text", "ids")
@@ -39,6 +40,7 @@ class TransformPlugin(Plugin):
         "length_ratio": LengthRatio,
         "mask_tokens": MaskTokens,
         "min_words": min_words,
+        "threshold": Threshold,
         "word_noise": WordNoise,
     }
     """What each one does, and its options. This is not in its own file, because the text of that
@@ -106,6 +108,16 @@ class TransformPlugin(Plugin):
       Args:
         min: The fewest words that a text may have. Words are separated by ASCII whitespace.
         features: The texts to look at. By default, all texts.
+
+    threshold:
+      Drops an example if a score, such as that of a quality classifier, is out of range.
+
+      Give at least one of `min` and `max`.
+
+      Args:
+        feature: The number feature that holds the score.
+        min: The lowest score that is kept.
+        max: The highest score that is kept.
 
     word_noise:
       Drops, replaces and moves random words of a text, in that order.

@@ -5,6 +5,7 @@ import typing
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple
 
+import griffe
 import pydantic
 
 from tfseq.config import Config
@@ -15,7 +16,6 @@ from tfseq.support.plugins import Plugin
 from tfseq.tokenizers import KINDS, TokenizerPlugin, TokenizerSettings
 from tfseq.transforms.settings import TransformPlugin
 from tools.reference_pages import markdown, source
-from tools.reference_pages.source import Docstring
 
 _INTRODUCTION = """\
 Every key that a config can have. [Config](../config.md) shows how to write and load one, and
@@ -86,7 +86,7 @@ def _keys(section: type[settings.Section]) -> list[Key]:
     for name, field in section.model_fields.items():
         annotation = Annotated[field.annotation, field]
         default = _REQUIRED if field.is_required() else field.default
-        description = source.attribute_docstring(owners, name).prose
+        description = source.prose(source.attribute_docstring(owners, name))
         keys.append(Key(name, _TYPE_OF_KEY.get(name, annotation), default, description))
     return keys
 
@@ -111,20 +111,22 @@ def _section(section: type, headings: dict[type, str]) -> Iterator[str]:
 
 
 def _summary(section: type) -> str:
-    return markdown.paragraphs(source.definition_of(section).docstring().prose)
+    return markdown.paragraphs(source.prose(source.definition_of(section).docstring))
 
 
 def _transform(name: str, headings: dict[type, str]) -> Iterator[str]:
     target = TransformPlugin.built_in[name]
-    described = source.attribute_docstring([TransformPlugin], "built_in").sections
-    docstring = Docstring.parse(described.get(name) or inspect.getdoc(target))
+    described = source.attribute_docstring([TransformPlugin], "built_in")
+    notes = {each.kind: each.contents for each in source.sections(described, "admonition")}
+    docstring = griffe.Docstring(f"\n{notes[name]}")
+    options = source.entries(docstring, "parameters")
     filled = 0 if inspect.isclass(target) else TransformPlugin.own_parameters
     keys = [
-        Key(each.name, each.annotation, each.default, docstring.entries("Args").get(each.name, ""))
+        Key(each.name, each.annotation, each.default, options.get(each.name, ""))
         for each in list(inspect.signature(target).parameters.values())[filled:]
     ]
     splits = " and ".join(f"`data.{mode}`" for mode in getattr(target, "modes", ["train"]))
-    yield from (f"### `type: {name}`", markdown.paragraphs(docstring.prose))
+    yield from (f"### `type: {name}`", markdown.paragraphs(source.prose(docstring)))
     yield from (f"It is only for {splits}.", _table(keys, headings))
 
 

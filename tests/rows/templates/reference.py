@@ -3,6 +3,7 @@
 import numpy as np
 
 import tfseq
+from tests import support
 
 
 def expected(tokenizer, parts):
@@ -38,7 +39,7 @@ def rows_of(batches, *keys, feature="input"):
 
 def sampled(config, mode, *keys):
     """The same from the sample that opening a split makes, which spares tracing a dataset."""
-    split = tfseq.make_input_fn(config, mode).split
-    fields = split.sampled.rows.fields
+    input_fn = tfseq.make_input_fn(config, mode)
+    fields, split = support.rows_of(input_fn), input_fn.split
     rows = zip(*(fields[key].to_list() for key in keys), strict=True)
     return dict(zip(fields["index"].numpy().tolist(), rows, strict=True)), split.sample_counts

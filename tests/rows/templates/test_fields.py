@@ -98,8 +98,8 @@ def test_inference_ends_before_the_answer_and_may_pad_on_the_left(configure):
 def test_split_pieces_keep_their_masks(configure):
     records = [{"question": "a", "answer": "b c"}]
     feature = {"template": "{question} {answer}[MASK]", "max_length": 3, "overflow": "split"}
-    split = tfseq.make_input_fn(configure(records, **feature, train_on="answer")).split
-    assert split.sampled.rows.fields["input_loss_mask"].to_list() == [[0, 1], [1, 1]]
+    input_fn = tfseq.make_input_fn(configure(records, **feature, train_on="answer"))
+    assert support.rows_of(input_fn)["input_loss_mask"].to_list() == [[0, 1], [1, 1]]
 
 
 @pytest.mark.slow

@@ -136,3 +136,26 @@ def test_several_references_are_scored_as_sacrebleu_scores_them(settings, corpus
         bleu.references(input_fn)
     with pytest.raises(tfseq.ConfigError, match="extra_references are for data.eval"):
         tfseq.load_config(settings(data={"train": corpus | extra}))
+
+
+@pytest.mark.slow
+def test_a_tag_on_the_target_is_given_to_the_decoder_and_chooses_what_it_writes(tmp_path):
+    words = support.write_lines(tmp_path / "v", ["<blank>", "<s>", "</s>", *"axy", "<2x>", "<2y>"])
+    text = {"tokenizer": {"type": "whitespace", "vocabulary": words}}
+    target = text | {"template": "<2{to}> {target}", "train_on": "target", "eos": True}
+    corpora = [
+        {"records": [{"source": "a", "target": " ".join(to * 4)}] * 8, "constants": {"to": to}}
+        for to in "xy"
+    ]
+    config = runs.settings(None, corpora, training={"updates": 40, "checkpoint_every": 40})
+    config["features"] = {"source": text, "target": target}
+    tfseq.Trainer(config, tmp_path / "model").run()
+    task = tfseq.load_trained(tmp_path / "model")
+    served = task.serving_function()(["a", "a"], ["y", "x"])["translation"]
+    assert served.numpy().tolist() == [b"y y y y", b"x x x x"]
+    scored = tfseq.make_input_fn(config | {"data": {"eval": corpora}}, "eval")
+    assert task.evaluate(scored)["bleu"] == pytest.approx(100)
+
+    del target["train_on"]
+    with pytest.raises(tfseq.ConfigError, match="name that column as its `train_on`"):
+        make_task(tfseq.load_config(config))

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfseq.corpus import values
-from tfseq.corpus.keyed import RecordsOf, nested_values
 from tfseq.corpus.questions.side_file import SideFile
 from tfseq.corpus.questions.token_features import SIDES, TokenFeatureReader, per_token_ranks
+from tfseq.corpus.record_keys import RecordsOf, nested_values
 from tfseq.corpus.records import Column, Malformed, Reading, chunked
 from tfseq.corpus.source import Source
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfseq.corpus.template_columns import UNTRAINED
-from tfseq.rows.base import RowJob
+from tfseq.rows.settings import RowContext
 from tfseq.rows.templates.parts import Origin, Part, Run, stand_apart
 from tfseq.rows.templates.specials import SpecialTokens
 from tfseq.rows.templates.syntax import CONTENT, SYSTEM, Pattern, Slot, Template, filled, prompt_of
@@ -31,14 +31,16 @@ class Filled(NamedTuple):
 class TextFilling:
     """An example is one run. There is one for each choice of constants that the config has."""
 
-    def __init__(self, name: str, template: Template, job: RowJob, specials: SpecialTokens) -> None:
+    def __init__(
+        self, name: str, template: Template, context: RowContext, specials: SpecialTokens
+    ) -> None:
         self._name, self._template, self._specials = name, template, specials
-        self._feature = feature = job.settings.features[name]
-        self.is_prompt = job.mode == "infer" and bool(feature.train_on)
-        self._constants = job.settings.constants_of(name)
+        self._feature = feature = context.settings.features[name]
+        self.is_prompt = context.mode == "infer" and bool(feature.train_on)
+        self._constants = context.settings.constants_of(name)
         choices = dict.fromkeys(
             tuple(given[each] for each in self._constants)
-            for given in job.settings.constants or [{}]
+            for given in context.settings.constants or [{}]
             if given.keys() >= {*self._constants}
         )
         self._choices = ["\n".join(choice) for choice in choices]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.support.ragged import row_numbers, where
+from tfseq.support.ragged import previous_in_row, row_numbers, where
 from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
@@ -44,6 +44,23 @@ class RunTokens(NamedTuple):
     codes: tf.RaggedTensor
     # For each of the flat tokens, the place of its run among those of all examples.
     run: tf.Tensor
+
+
+def is_of_field(codes: tf.RaggedTensor, numbers: Sequence[int] | None = None) -> tf.Tensor:
+    """For each token, whether it comes from a field, or from one of those with these numbers."""
+    is_field = codes.values % ORIGINS >= int(Origin.FIELD)
+    if numbers is None:
+        return is_field
+    wanted = tf.constant(numbers, tf.int32)
+    return is_field & tf.reduce_any(codes.values[:, None] // ORIGINS == wanted, axis=1)
+
+
+def trained_tokens(codes: tf.RaggedTensor, kept: tf.Tensor | bool = True) -> tf.RaggedTensor:
+    """Flags the trained fields, and the special token after each that keeps its last token."""
+    origin = codes.values % ORIGINS
+    is_trained = origin == int(Origin.TRAINED_FIELD)
+    follows = previous_in_row(codes.with_values(is_trained & kept))
+    return codes.with_values(is_trained | (follows & (origin == int(Origin.SPECIAL))))
 
 
 def stand_apart(run: Run) -> bool:

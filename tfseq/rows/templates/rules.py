@@ -1,10 +1,10 @@
 """What a template asks of a config, before any tokenizer is loaded."""
 
 from tfseq.errors import suggest
-from tfseq.rows import keys
-from tfseq.rows.base import RowSettings
+from tfseq.rows.settings import RowSettings
 from tfseq.rows.templates.syntax import CONTENT, Template, names_in
 from tfseq.support.settings import BadSetting
+from tfseq.tables import keys
 
 
 def check_templates(settings: RowSettings) -> None:

@@ -1,32 +1,179 @@
-"""Chooses the tokens that stay when a filled-in template or a chat is too long."""
+"""The stage that chooses the tokens that stay when a filled-in template or a chat is too long."""
 
+import abc
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import tensorflow as tf
 
-from tfseq.rows.templates.parts import ORIGINS, Origin
+from tfseq.rows.settings import RowContext
+from tfseq.rows.templates.filling import ChatFilling
+from tfseq.rows.templates.parts import ORIGINS, Origin, Run, is_of_field, trained_tokens
+from tfseq.rows.templates.stages import FillTemplate
 from tfseq.support.ragged import (
+    Examples,
     counts_so_far,
+    masked,
     row_counts,
     row_maxima,
     row_numbers,
     row_sums,
     sorted_by,
+    take,
     where,
 )
+from tfseq.tables.table import Stage, Table
 from tfseq.tokenizers.characters import previous
+from tfseq.tokenizers.words import replace_rows
 
 NO_LIMIT = 2**30
+# By a thing that several features show, a number for each example. A lower one keeps less of it.
+Cuts = Mapping[Hashable, tf.Tensor]
 
 
-def is_of_field(codes: tf.RaggedTensor, numbers: Sequence[int] | None = None) -> tf.Tensor:
-    """For each token, whether it comes from a field, or from one of those with these numbers."""
-    is_field = codes.values % ORIGINS >= int(Origin.FIELD)
-    if numbers is None:
-        return is_field
-    wanted = tf.constant(numbers, tf.int32)
-    return is_field & tf.reduce_any(codes.values[:, None] // ORIGINS == wanted, axis=1)
+class TruncateTemplates(Stage):
+    """Cuts all templates at once, so that what several of them show is cut alike in each."""
+
+    def __init__(self, context: RowContext, templates: Sequence[FillTemplate]) -> None:
+        self._cutters = [
+            _ChatCutter(each)
+            if isinstance(each.filling, ChatFilling)
+            else _FieldCutter(each, context)
+            for each in templates
+        ]
+
+    def __call__(self, table: Table) -> Table:
+        tightest: dict[Hashable, tf.Tensor] = {}
+        for cutter in self._cutters:
+            for key, limits in cutter.wanted_cuts(table.columns).items():
+                tightest[key] = tf.minimum(tightest.get(key, limits), limits)
+        for cutter in self._cutters:
+            if cutter.room < NO_LIMIT or tightest:
+                table = table.with_columns(cutter.cut(table.on(cutter.template.name), tightest))
+        return table
+
+
+class _Cutter(abc.ABC):
+    """Cuts the closed texts of one template to `room` tokens."""
+
+    def __init__(self, template: FillTemplate) -> None:
+        self.template, self._own, axis = template, template.axis.columns, template.axis
+        self.room = axis.room if axis.overflow == "truncate" and axis.room else NO_LIMIT
+
+    @abc.abstractmethod
+    def wanted_cuts(self, tokens: Examples) -> Cuts:
+        """How it would cut what other features show too."""
+
+    @abc.abstractmethod
+    def _is_cut_for_others(self, cuts: Cuts) -> tf.Tensor | bool:
+        """By row, whether it must be cut as another feature is."""
+
+    @abc.abstractmethod
+    def _kept(self, tokens: Examples, cuts: Cuts) -> tf.Tensor:
+        """A flag for each token that stays, of texts that must be cut."""
+
+    def cut(self, tokens: Examples, cuts: Cuts) -> Examples:
+        is_cut = (tokens[self._own.ids].row_lengths() > self.room) | self._is_cut_for_others(cuts)
+        rows = where(is_cut)
+        long = take(tokens, rows)
+        kept = self._kept(long, {key: tf.gather(each, rows) for key, each in cuts.items()})
+        if self._own.is_trained in tokens:
+            long[self._own.is_trained] = trained_tokens(long[self._own.unit], kept)
+        return {key: replace_rows(tokens[key], is_cut, masked(long[key], kept)) for key in tokens}
+
+
+class _FieldCutter(_Cutter):
+    """The longest fields are cut first. A column that other templates show is cut as in those."""
+
+    def __init__(self, template: FillTemplate, context: RowContext) -> None:
+        super().__init__(template)
+        # Only the same tokenizer counts a column's tokens alike.
+        tokenizer = template.feature.tokenizer
+        elsewhere = {
+            column
+            for other, each in context.settings.features.items()
+            if other != template.name and each.template and each.tokenizer == tokenizer
+            for column in context.settings.needs_of(other, context.mode)
+        }
+        # By a shared column and its tokenizer, the numbers of its fields.
+        self._shared: dict[Hashable, list[int]] = {}
+        for number, column in enumerate(template.filling.fields):
+            if column in elsewhere:
+                self._shared.setdefault((column, tokenizer), []).append(number)
+
+    def wanted_cuts(self, tokens: Examples) -> Cuts:
+        shared = self._shared.items() if self.room < NO_LIMIT else ()
+        return {key: field_limits(tokens[self._own.unit], self.room, own) for key, own in shared}
+
+    def _limits(self, cuts: Cuts) -> dict[int, tf.Tensor]:
+        return {number: cuts[key] for key in cuts for number in self._shared.get(key, ())}
+
+    def _is_cut_for_others(self, cuts: Cuts) -> tf.Tensor | bool:
+        limits = list(self._limits(cuts).values())
+        return tf.reduce_min(limits, 0) < NO_LIMIT if limits else False
+
+    def _kept(self, tokens: Examples, cuts: Cuts) -> tf.Tensor:
+        codes, limits = tokens[self._own.unit], self._limits(cuts)
+        kept = longest_first(codes, self.room, limits)
+        if self.template.filling.is_prompt:
+            return from_end(codes, kept, self.room)
+        if self._ends_where_it_is_cut:
+            last = self.template.last_field
+            kept = ending_in_field(codes, kept, last, grows=last not in limits)
+        return from_start(codes, kept, self.room)
+
+    @property
+    def _ends_where_it_is_cut(self) -> bool:
+        """Whether what follows the last field would teach that a cut text has ended."""
+        template, feature = self.template, self.template.feature
+        if template.axis.eos_after_cut:
+            return False
+        ends = [_after_last_field(run) for run in template.filling.runs]
+        has_eos = any(part.special_id == template.tokenizer.eos_id for end in ends for part in end)
+        return has_eos or feature.eos or template.filling.fields[-1] in feature.train_on
+
+
+class _ChatCutter(_Cutter):
+    """A chat is cut at its end. Where only its end matters, its first turns go before that."""
+
+    # The sides of a preference pair lose the same turns.
+    _TURNS = "turns before the last answer"
+
+    def wanted_cuts(self, tokens: Examples) -> Cuts:
+        is_side = self.template.feature.trains_last_turn and self.room < NO_LIMIT
+        return {self._TURNS: -self._last_to_go(tokens)} if is_side else {}
+
+    def _is_cut_for_others(self, cuts: Cuts) -> tf.Tensor | bool:
+        is_side = self.template.feature.trains_last_turn and self._TURNS in cuts
+        return cuts[self._TURNS] < 0 if is_side else False
+
+    def _kept(self, tokens: Examples, cuts: Cuts) -> tf.Tensor:
+        codes, is_prompt = tokens[self._own.unit], self.template.filling.is_prompt
+        kept = tf.ones_like(codes.values, tf.bool)
+        if self.template.feature.trains_last_turn and self._TURNS in cuts:
+            kept = self._early_turns(tokens).without(-cuts[self._TURNS])
+        elif is_prompt:
+            kept = self._early_turns(tokens).without(self._last_to_go(tokens))
+        if not is_prompt:
+            return from_start(codes, kept, self.room)
+        return from_end(codes, longest_first(codes, self.room, among=kept), self.room)
+
+    def _last_to_go(self, tokens: Examples) -> tf.Tensor:
+        """By row, the turn up to which all must go. What follows the answer is cut off anyway."""
+        turns = tokens[self.template.turn]
+        counts = turns.values <= tf.gather(self._answer(tokens), row_numbers(turns))
+        return self._early_turns(tokens).last_to_go(row_counts(turns, counts), self.room)
+
+    def _early_turns(self, tokens: Examples) -> "EarlyTurns":
+        return EarlyTurns(tokens[self.template.turn], self._answer(tokens) - 1)
+
+    def _answer(self, tokens: Examples) -> tf.Tensor:
+        """By row, the number of the turn that is trained on, or that a prompt opens."""
+        turns, codes = tokens[self.template.turn], tokens[self._own.unit]
+        if not self.template.filling.is_prompt:
+            is_trained = codes.values % ORIGINS == int(Origin.TRAINED_FIELD)
+            return row_maxima(turns, tf.where(is_trained, turns.values, 0))
+        return row_maxima(turns, tf.where(is_of_field(codes), turns.values, 0)) + 1
 
 
 def field_limits(codes: tf.RaggedTensor, room: int, numbers: Sequence[int]) -> tf.Tensor:
@@ -113,6 +260,11 @@ class EarlyTurns:
     def without(self, last: tf.Tensor) -> tf.Tensor:
         """A flag for each token that stays when the turns up to `last` go."""
         return ~self._may_go | (self._turns.values > tf.gather(last, self._row))
+
+
+def _after_last_field(run: Run) -> Run:
+    fields = [place for place, part in enumerate(run) if part.origin >= Origin.FIELD]
+    return run[fields[-1] + 1 :]
 
 
 def _shares(lengths: tf.Tensor, row: tf.Tensor, budget: tf.Tensor) -> tf.Tensor:

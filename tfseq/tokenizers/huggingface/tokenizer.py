@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.support.ragged import joined, row_numbers
+from tfseq.support.ragged import joined, row_numbers, where
+from tfseq.support.randomness import hashes
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.decoders import read_decoder
@@ -15,6 +16,7 @@ from tfseq.tokenizers.huggingface.sampling import word_sampler
 from tfseq.tokenizers.huggingface.text import Lead
 from tfseq.tokenizers.huggingface.vocabulary import Vocabulary
 from tfseq.tokenizers.sampling.settings import Sampler, Sampling
+from tfseq.tokenizers.words import replace_rows
 
 _DECIDING_PARTS = "added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor"
 # No post-processor names a padding token, and neither do the configs of BERT and RoBERTa.
@@ -87,10 +89,19 @@ class HuggingFaceTokenizer(Tokenizer):
     def sampler(self, settings: Sampling) -> Sampler:
         sample = word_sampler(self._engine.model, self._vocabulary, settings)
 
-        def sampler(texts: tf.Tensor, _: tf.RaggedTensor, seeds: tf.Tensor) -> tf.RaggedTensor:
+        def sampler(
+            texts: tf.Tensor | None, ids: tf.RaggedTensor, seeds: tf.Tensor
+        ) -> tf.RaggedTensor:
             # The ids alone do not tell where the pre-tokenizer has cut.
-            leads = tf.fill(tf.shape(texts), int(Lead.NOTHING))
-            ids, opens = self._engine.tokens(texts, leads, "ids", "opens")
+            spelled = self.from_ids(ids) if texts is None else texts
+            leads = tf.fill(tf.shape(spelled), int(Lead.NOTHING))
+            again, opens = self._engine.tokens(spelled, leads, "ids", "opens")
+            if texts is None:
+                # Where a part has other ids when it stands alone, each token is sampled by itself.
+                is_same = hashes(again) == hashes(ids)
+                opens = replace_rows(
+                    tf.ones_like(ids, tf.bool), is_same, tf.gather(opens, where(is_same))
+                )
             return sample(ids, opens.values, seeds)
 
         return sampler

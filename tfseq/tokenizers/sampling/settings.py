@@ -9,8 +9,9 @@ import tensorflow as tf
 from tfseq.errors import ConfigError
 from tfseq.support.settings import BadSetting, Section
 
-# Given texts, their usual ids and an int64 seed for each text, other ids for the same texts.
-Sampler = Callable[[tf.Tensor, tf.RaggedTensor, tf.Tensor], tf.RaggedTensor]
+# Given texts, their usual ids and an int64 seed for each text, other ids for the same texts. The
+# texts are None where the ids are those of a part of a text.
+Sampler = Callable[[tf.Tensor | None, tf.RaggedTensor, tf.Tensor], tf.RaggedTensor]
 
 # SentencePiece's own limit.
 MOST_BEST = 512

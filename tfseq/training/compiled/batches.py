@@ -11,8 +11,8 @@ from tfseq.adapters.keys import Batch
 from tfseq.batching.fixed import padded_to, with_fixed_axes
 from tfseq.errors import ConfigError
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.rows import keys
 from tfseq.support.graphs import as_written
+from tfseq.tables import keys
 
 # The keys of an arranged batch. `ROWS` has the inputs, the targets and their weights.
 ROWS, SHARES, ROW_SIZE = "rows", "shares", "row_size"
@@ -70,8 +70,7 @@ class ModelBatches:
 
     @property
     def _sequence_keys(self) -> set[str]:
-        maker = self._input_fn.split.stages.maker
-        return {maker.ids_key(name) for name in maker.features}
+        return set(self._input_fn.split.stages.features.values())
 
     def _names(self, usual: Arrangement) -> list[str] | None:
         """The batch keys that the model takes: as given, as it names them, or the only choice."""

@@ -39,26 +39,33 @@ def beam_search(
     eos_id: int,
     beam_size: int,
     length_penalty: float,
+    prompts: tf.RaggedTensor | None = None,
 ) -> tf.RaggedTensor:
     """The best ids for each row, without EOS. With EOS they are at most `limits` long.
 
     `source` is a nest with an entry per row, and `past` one with `beam_size` entries per row.
     A row is done when a finished hypothesis scores as well as the best open one does so far.
+    Each row goes on from its entry of `prompts`, which counts neither in its ids nor in its score.
     """
+    given = tf.zeros_like(limits) if prompts is None else tf.cast(prompts.row_lengths(), tf.int32)
+    limits += given
     count, longest = tf.size(limits), tf.reduce_max(tf.concat([limits, [1]], 0))
 
     def advance(position: tf.Tensor, open_: _Open, best: _Best) -> tuple[tf.Tensor, _Open, _Best]:
         log_probabilities, past = step(open_.source, open_.past, open_.ids[:, :, -1], position)
+        written = position + 1 - tf.gather(given, open_.rows)[:, None]
+        if prompts is not None:
+            log_probabilities = _forced(log_probabilities, prompts, open_.rows, position, beam_size)
         scores, parents, ids = _extend(open_, log_probabilities, beam_size)
-        penalty = tf.cast(position + 1, tf.float32) ** length_penalty
+        penalty = tf.cast(tf.maximum(written, 1), tf.float32) ** length_penalty
         at_limit = position + 1 >= tf.gather(limits, open_.rows)
-        is_eos = ids[:, :, -1] == eos_id
+        is_eos = (ids[:, :, -1] == eos_id) & (written > 0)
 
         ended = tf.where(is_eos | at_limit[:, None], scores / penalty, _NEVER)[:, :beam_size]
         best = _record(best, open_.rows, ended, ids[:, :, 1:], is_eos)
 
         scores, kept = tf.math.top_k(tf.where(is_eos, _NEVER, scores), beam_size)
-        promising = scores[:, 0] / penalty > tf.gather(best.scores, open_.rows)
+        promising = scores[:, 0] / penalty[:, 0] > tf.gather(best.scores, open_.rows)
         going = tf.cast(tf.where(promising & ~at_limit)[:, 0], tf.int32)
         parents = tf.gather(tf.gather(parents, kept, batch_dims=1), going)
         rest = open_.rows, open_.source, tf.gather(ids, kept, batch_dims=1), scores
@@ -80,7 +87,26 @@ def beam_search(
         state,
         tf.nest.map_structure(lambda each: tf.TensorShape([None] * each.shape.rank), state),
     )
-    return tf.RaggedTensor.from_tensor(best.ids, best.lengths)
+    places = tf.range(longest)
+    return tf.ragged.boolean_mask(
+        best.ids, (places >= given[:, None]) & (places < best.lengths[:, None])
+    )
+
+
+def _forced(
+    log_probabilities: tf.Tensor,
+    prompts: tf.RaggedTensor,
+    rows: tf.Tensor,
+    position: tf.Tensor,
+    beam_size: int,
+) -> tf.Tensor:
+    """Makes the next id of a row's prompt certain, for as long as that prompt lasts."""
+    padded = tf.pad(prompts.to_tensor(-1), [[0, 0], [0, 1]], constant_values=-1)
+    ids = tf.gather(
+        padded[:, tf.minimum(position, tf.shape(padded)[1] - 1)], tf.repeat(rows, beam_size)
+    )
+    certain = tf.one_hot(ids, log_probabilities.shape[1], 0.0, _NEVER)
+    return tf.where(ids[:, None] >= 0, certain, log_probabilities)
 
 
 def _extend(

@@ -22,7 +22,8 @@ _MOST_KANA_IN_CHINESE = 0.1
 
 def references(input_fn: InputFn) -> list[list[str]]:
     """Each example's: its target, and its line of each of its corpus's `extra_references`."""
-    found = [[line] for line in input_fn.values("target")]
+    (column,) = input_fn.config.row_settings.columns_of("target")
+    found = [[line] for line in input_fn.values(column)]
     corpora, sizes = input_fn.config.split("eval").corpora, input_fn.split.sizes
     for corpus, size, end in zip(corpora, sizes, itertools.accumulate(sizes), strict=True):
         for path in corpus.extra_references or ():

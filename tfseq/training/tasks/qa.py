@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from tfseq.corpus.questions.token_features import SIDES, per_token_ranks
 from tfseq.pipeline import task_rules
+from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.pipeline.requests import Request
-from tfseq.rows.qa.answers import best_answers, best_spans, merge
-from tfseq.rows.qa.scores import squad_scores
+from tfseq.rows.questions.answers import best_answers, best_spans, merge
+from tfseq.rows.questions.scores import squad_scores
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
 from tfseq.training.inference import Batch, Scores, Sums
@@ -56,7 +56,7 @@ class QuestionAnswering(ReferenceTask):
         return iter(_json_lines(task_rules.question_ids(input_fn), self._answers(input_fn)[0]))
 
     def serving_function(self) -> Callable:
-        preprocess = self.preprocessor(Request(self.config, SIDES).spec)
+        preprocess = self.preprocessor(Request(self.config, SIDES))
 
         def answer(question: tf.Tensor, context: tf.Tensor) -> dict[str, tf.Tensor]:
             # Offsets count a bad byte as one character, and so must the slice.
@@ -71,18 +71,6 @@ class QuestionAnswering(ReferenceTask):
             return {"answer": text, **best._asdict()}
 
         return tf.function(answer, _TEXTS, autograph=False)
-
-    def preprocessing_functions(self) -> dict[str, Callable]:
-        preprocess = self.preprocessor(Request(self.config, SIDES).spec)
-
-        def windows(question: tf.Tensor, context: tf.Tensor) -> Batch:
-            batch = preprocess({"question": question, "context": context})
-            return {
-                key: batch[key]
-                for key in (*_INPUTS, "offsets", "index", "window", *preprocess.added)
-            }
-
-        return {"windows": tf.function(windows, _TEXTS, autograph=False)}
 
     def _logits(self, batch: Batch, noise: ops.Noise = ops.no_noise) -> Logits:
         shape = tf.shape(batch["input_ids"])

@@ -1,12 +1,11 @@
 """What the two reference tasks share."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
 from tfseq.config.training import Model
+from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.training.models import ops
 from tfseq.training.task import Task
@@ -30,12 +29,8 @@ class ReferenceTask(Task):
     def size(self) -> Model:
         return Model.model_validate(self.options)
 
-    def preprocessing_functions(self) -> dict[str, Callable]:
-        """From raw strings to ids, by signature name. The first is the default."""
-        raise NotImplementedError
-
-    def preprocessor(self, spec: Mapping[str, Any], partial: bool = False) -> Preprocessor:
-        self.preprocessors.append(Preprocessor(self.config, self.encoders, spec, partial))
+    def preprocessor(self, request: Request) -> Preprocessor:
+        self.preprocessors.append(Preprocessor(self.config, self.encoders, request.held))
         return self.preprocessors[-1]
 
     def noise(self, training: bool) -> ops.Noise:

@@ -9,9 +9,8 @@ from tfseq.adapters.ordering import restore_order
 from tfseq.config import Mode
 from tfseq.errors import ConfigError
 from tfseq.pipeline import task_rules
+from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.pipeline.requests import Request
-from tfseq.rows.keys import keys_of
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
@@ -41,7 +40,7 @@ class Translation(ReferenceTask):
         self._start_id = target.eos_id if target.bos_id is None else target.bos_id
         if unread := [name for name in config.features if name not in _READ]:
             logger.warning(f"The translation model does not read the feature {', '.join(unread)}.")
-        self._translate = tf.function(self._translate_ids, _IDS_AND_LENGTHS, autograph=False)
+        self._translate = tf.function(self._translate_ids, _IDS_AND_LENGTHS * 2, autograph=False)
         source_rows = None if source.fingerprint == target.fingerprint else source.vocab_size
         return Transformer(self.size, source_rows, target.vocab_size, config.seed, self.precision)
 
@@ -61,6 +60,9 @@ class Translation(ReferenceTask):
         )
         weights = tf.reshape(tf.gather(by_segment, segments, batch_dims=1), [-1])
         labels, real = tf.reshape(labels, [-1]), tf.reshape(segments > 0, [-1])
+        if "target_loss_mask" in batch:
+            counts = tf.reshape(batch["target_loss_mask"], [-1])
+            weights, real = weights * counts, real & (counts > 0)
         if not self.config.batching_for("train").fixed_shapes:
             places = tf.where(real)[:, 0]
             states, labels, weights = (tf.gather(x, places) for x in (states, labels, weights))
@@ -90,7 +92,7 @@ class Translation(ReferenceTask):
         def translated() -> Iterator[tuple[Batch, Any]]:
             with progress("Translating", unit="lines") as advance:
                 for batch in input_fn():
-                    lines = self._translate(batch["source_ids"], batch["source_length"]).numpy()
+                    lines = self._translate(*self._inputs_in(batch)).numpy()
                     advance(len(lines))
                     yield batch, lines
 
@@ -105,34 +107,38 @@ class Translation(ReferenceTask):
                 f"A line of --input is one text, but source is made of {source} and "
                 f"{', '.join(others)}. Give the files under data.{mode}."
             )
-        return {"files": {source: path} | ({"target": reference} if reference else {})}
+        (target,) = self.config.row_settings.columns_of("target")
+        return {"files": {source: path} | ({target: reference} if reference else {})}
 
     def serving_function(self) -> Callable:
-        def translate(source: Batch) -> Batch:
-            return {"translation": self._translate_ids(source["ids"], source["length"])}
+        request = Request(self.config, ["source", "target"] if self._has_prompt else ["source"])
+        preprocess = self.preprocessor(request)
 
-        return self._signature("source", then=translate)
+        def serve(columns: Examples) -> Batch:
+            return {"translation": self._translate_ids(*self._inputs_in(preprocess(columns)))}
 
-    def preprocessing_functions(self) -> dict[str, Callable]:
-        return {name: self._signature(name) for name in ("source", "target")}
+        return request.function(serve, request.lone_text_as("text"))
+
+    @property
+    def _has_prompt(self) -> bool:
+        """Whether the target's template has text that the decoder is given, such as a tag."""
+        return self.config.features["target"].template is not None
+
+    def _inputs_in(self, batch: Batch) -> list[tf.Tensor]:
+        """The ids and the lengths of the sources, and those of the decoder's prompts."""
+        ids, lengths = batch["source_ids"], batch["source_length"]
+        if not self._has_prompt:
+            return [ids, lengths, ids[:, :0], lengths * 0]
+        # In evaluation, a target goes on after its prompt.
+        untrained = tf.cast(tf.cumsum(batch["target_loss_mask"], 1) == 0, tf.int32)
+        bos = int(self.config.features["target"].bos)
+        given = tf.minimum(tf.reduce_sum(untrained, 1), batch["target_length"]) - bos
+        return [ids, lengths, batch["target_ids"][:, bos:], tf.maximum(given, 0)]
 
     def _tokenizer(self, name: str) -> Tokenizer:
         tokenizer = self.encoders[name].tokenizer
         assert tokenizer is not None, "the config allows a task only text features"
         return tokenizer
-
-    def _signature(self, name: str, then: Callable[[Batch], Batch] = dict) -> Callable:
-        """From a side's raw text to what `then` makes of its ids and length."""
-        request, own = Request(self.config, [name]), keys_of(name)
-        preprocess = self.preprocessor(request.spec, partial=name == "target")
-
-        def serve(columns: Examples) -> Batch:
-            batch = preprocess(columns)
-            added = {key: batch[key] for key in preprocess.added}
-            return then({**added, "ids": batch[own.ids], "length": batch[own.length]})
-
-        first, *others = self.config.row_settings.columns_of(name)
-        return request.function(serve, {} if others else {first: "text"})
 
     def _encode(
         self, ids: tf.Tensor, layout: TokenPlaces, noise: ops.Noise = ops.no_noise
@@ -142,12 +148,14 @@ class Translation(ReferenceTask):
         layout = layout._replace(segments=tf.maximum(layout.segments, first))
         return self.model.encode(tf.cast(ids, tf.int64), layout, noise)
 
-    def _translate_ids(self, ids: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    def _translate_ids(
+        self, ids: tf.Tensor, length: tf.Tensor, prompts: tf.Tensor, prompt_length: tf.Tensor
+    ) -> tf.Tensor:
         decoding, target = self.config.decoding, self.encoders["target"]
         limits = tf.cast(tf.cast(length, tf.float32) * decoding.max_length_ratio, tf.int32)
         limits += _EXTRA_LENGTH
         if target.room is not None:
-            limits = tf.minimum(limits, target.room + 1)
+            limits = tf.minimum(limits, target.room + 1 - prompt_length)
         blank = length <= self.encoders["source"].marks
         found = beam_search(
             self.model.step,
@@ -158,6 +166,9 @@ class Translation(ReferenceTask):
             eos_id=self._eos_id,
             beam_size=decoding.beam_size,
             length_penalty=decoding.length_penalty,
+            prompts=tf.RaggedTensor.from_tensor(prompts, prompt_length)
+            if self._has_prompt
+            else None,
         )
         # Byte fallback can spell a line break, which would misalign every later line.
         lines = tf.strings.regex_replace(self._tokenizer("target").decode(found), "[\r\n]", " ")

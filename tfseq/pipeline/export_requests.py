@@ -10,19 +10,18 @@ import tensorflow as tf
 
 from tfseq.config import Config
 from tfseq.corpus.dataset_values import converted
-from tfseq.corpus.values import ValueSettings
+from tfseq.corpus.values import ValueSettings, Words
 from tfseq.errors import ConfigError, suggest
-from tfseq.pipeline.stages import spec_of
 from tfseq.support.ragged import Examples, Field
 
 
 def default_features(config: Config) -> list[str]:
-    """Those whose columns `data.infer` names or, if it names none, all texts and ids."""
+    """Those whose columns `data.infer` names or, if it names none, all inputs of a model."""
     corpora = config.split("infer").corpora if config.has_data("infer") else ()
     if named := corpora and corpora[0].named_features(config.row_settings.columns):
         held = {*named, *config.row_settings.constant_names}
         return [n for n in config.features if {*config.row_settings.needs_of(n, "infer")} <= held]
-    return [name for name, each in config.features.items() if each.is_sequence]
+    return [name for name, each in config.features.items() if each.is_input]
 
 
 class Request:
@@ -30,7 +29,7 @@ class Request:
 
     Attributes:
       columns: The settings of each column.
-      spec: The columns as `Preprocessor` takes them.
+      held: The columns as `Preprocessor` takes them.
     """
 
     def __init__(self, config: Config, features: Collection[str]) -> None:
@@ -49,7 +48,13 @@ class Request:
                 f"In infer, {' and '.join(features) or 'the config'} reads no column, so a request "
                 "would be empty. Name a feature that does, or remove its `train_on`."
             )
-        self.spec = spec_of(self.function(dict).get_concrete_function().structured_outputs)
+        self._constants = rows.constant_names
+        self.held = [each.column(name) for name, each in self.columns.items()]
+
+    def lone_text_as(self, name: str) -> dict[str, str]:
+        """For `function`: this name for the request's column, if it has only one but constants."""
+        own = [each for each in self.columns if each not in self._constants]
+        return {own[0]: name} if len(own) == 1 else {}
 
     def function(self, work: Callable[[Examples], Any], names: Mapping[str, str] = {}) -> Any:
         """A `tf.function` with an argument for each column. `names` may rename some."""
@@ -74,31 +79,40 @@ def _identifier(column: str) -> str:
 
 
 def _spec(column: ValueSettings, name: str) -> tf.TensorSpec:
-    if column.type == "text":
-        return tf.TensorSpec([None, None, 2] if column.depth == 2 else [None], tf.string, name)
-    if column.names:
+    shape: list[int | None] = [None] * (1 + column.depth)
+    if isinstance(column, Words) or (column.type == "tags" and column.names):
         return tf.TensorSpec([None], tf.string, name)
-    dtype = tf.float32 if column.type == "number" else tf.int32
-    return tf.TensorSpec([None] * (1 + column.depth), dtype, name)
+    if column.type == "frames":
+        return tf.TensorSpec([None, None, column.width], tf.float32, name)
+    if column.type == "text" or column.names:
+        return tf.TensorSpec([None, None, 2] if column.depth == 2 else shape, tf.string, name)
+    return tf.TensorSpec(shape, tf.float32 if column.type == "number" else tf.int32, name)
 
 
 def _read(name: str, column: ValueSettings, tensor: tf.Tensor) -> Field:
     if column.depth and tensor.shape.rank == 1:
         # Words, or the names of their tags.
         values = tf.strings.split(tensor)
-    elif column.depth and column.type == "text":
+    elif column.depth == 2 and column.type == "text":
         turns = tf.RaggedTensor.from_tensor(tensor, padding=["", ""])
         values = turns.with_values(tf.RaggedTensor.from_tensor(turns.values))
+    elif column.type == "frames":
+        values = _without_padding(tensor, ~tf.math.is_nan(tensor)).merge_dims(1, 2)
     else:
         values = _unpadded(tensor)
     return converted(name, column, values, is_inference=True)
 
 
-def _unpadded(ids: tf.Tensor) -> Field:
-    """Without the -1s at the end of each axis but the first."""
-    if ids.shape.rank == 1:
-        return ids
-    is_real = tf.reduce_any(ids != -1, axis=list(range(2, ids.shape.rank)))
-    lengths = tf.reduce_max(tf.where(is_real, tf.range(tf.shape(ids)[1]) + 1, 0), axis=1)
-    rows = tf.RaggedTensor.from_tensor(ids, tf.maximum(lengths, 0))
+def _unpadded(values: tf.Tensor) -> Field:
+    """Without the -1s, or the empty strings, at the end of each axis but the first."""
+    if values.shape.rank == 1:
+        return values
+    rows = _without_padding(values, values != ("" if values.dtype == tf.string else -1))
     return rows.with_values(_unpadded(rows.values))
+
+
+def _without_padding(values: tf.Tensor, is_real: tf.Tensor) -> tf.RaggedTensor:
+    """Each row, up to its last entry that holds anything real."""
+    is_real = tf.reduce_any(is_real, axis=list(range(2, values.shape.rank)))
+    lengths = tf.reduce_max(tf.where(is_real, tf.range(tf.shape(values)[1]) + 1, 0), axis=1)
+    return tf.RaggedTensor.from_tensor(values, tf.maximum(lengths, 0))

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfseq.corpus.records import Malformed, Reading, chunked
@@ -24,7 +24,7 @@ def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
     chunks = (
         chunk
         for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, [*held, *parts], _rows(records_of(path), keys, held, parts))
+        for chunk in chunked(shard, [*held, *parts], _rows(records_of(path), keys, held, source))
     )
     return Reading(source.columns(held), chunks)
 
@@ -45,13 +45,14 @@ def _held_features(source: Source, records_of: RecordsOf, keys: Mapping[str, str
     held = [
         name
         for name, key in keys.items()
-        if any(_look_up(record, key) is not _ABSENT for _, record in sample)
+        if name in source.defaults or any(_look_up(each, key) is not _ABSENT for _, each in sample)
     ]
     lacking = [name for name in source.required or ([] if held else keys) if name not in held]
     lacking += [
         name
         for name in source.corpus.columns or ()
-        if all(_look_up(record, source.key_of(name)) is _ABSENT for _, record in sample)
+        if name not in source.defaults
+        and all(_look_up(record, source.key_of(name)) is _ABSENT for _, record in sample)
     ]
     for name in lacking:
         place, record = sample[0]
@@ -63,23 +64,26 @@ def _rows(
     records: Iterable[tuple[int, Any]],
     keys: Mapping[str, str],
     held: Sequence[str],
-    chat_parts: Mapping[str, str],
+    source: Source,
 ) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
+    chat_parts, optional = source.chat_parts, source.defaults
     for line, record in records:
-        row = record if isinstance(record, Malformed) else _row(record, keys, held)
+        row = record if isinstance(record, Malformed) else _row(record, keys, held, optional)
         if chat_parts and not isinstance(row, Malformed):
             row += map(nested_values(record, [*chat_parts.values()]).get, chat_parts.values())
         yield line, row
 
 
-def _row(record: Any, keys: Mapping[str, str], held: Sequence[str]) -> list[Any] | Malformed:
+def _row(
+    record: Any, keys: Mapping[str, str], held: Sequence[str], optional: Collection[str]
+) -> list[Any] | Malformed:
     row = []
     for name, key in keys.items():
         value = _look_up(record, key)
         if name in held:
-            if value is _ABSENT:
+            if value is _ABSENT and not (name in optional and isinstance(record, dict)):
                 return _missing(record, name, key)
-            row.append(value)
+            row.append(None if value is _ABSENT else value)
         elif value is not _ABSENT:
             return Malformed(f"the first records have no {key!r}. Give it to all or to none.", name)
     return row

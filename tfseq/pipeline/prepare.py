@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tfseq.config import MODES, ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
-from tfseq.corpus.id_store import Flat, IdColumn, IdStore, flattened
 from tfseq.corpus.store import entry_for
+from tfseq.corpus.token_store import Flat, IdColumn, IdStore, flattened
 from tfseq.errors import ConfigError, DataError
+from tfseq.pipeline.cached_ids import CachedIds
 from tfseq.pipeline.input_fn import InputFn
-from tfseq.pipeline.prepared import PreparedIds
 from tfseq.support.cores import at_once
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
@@ -63,11 +63,11 @@ def prepare(
 
 def _prepare_split(input_fn: InputFn, part: int, parts: int) -> dict[str, Any]:
     split, name = input_fn.split, f"data.{input_fn.mode}"
-    ids = PreparedIds(split, input_fn.pools.shelf)
-    result = {"features": ids.work.texts, "left_out": ids.work.left_out, "complete": True}
-    for feature, cause in ids.work.left_out.items():
+    ids = CachedIds(split, input_fn.pools.shelf)
+    result = {"features": ids.features, "left_out": ids.left_out, "complete": True}
+    for feature, cause in ids.left_out.items():
         logger.warning(f"{name}: {feature} is tokenized anew in each epoch, because {cause}.")
-    if not (ids.work.texts and split.shelf.examples):
+    if not (ids.features and split.shelf.examples):
         logger.info(f"{name}: there is nothing to prepare.")
         return result | {"features": []}
 
@@ -79,13 +79,13 @@ def _prepare_split(input_fn: InputFn, part: int, parts: int) -> dict[str, Any]:
         logger.info(f"{name}: this share is done. {missing} of {len(store.parts)} files are left.")
     else:
         logger.info(
-            f"{name}: the ids of {', '.join(ids.work.texts)} are ready for "
+            f"{name}: the ids of {', '.join(ids.features)} are ready for "
             f"{split.shelf.examples:,} examples, {size / 1e6:,.1f} MB in {ids.folder}"
         )
     return result | {"complete": not missing}
 
 
-def _write(ids: PreparedIds, store: IdStore, share: range, input_fn: InputFn) -> None:
+def _write(ids: CachedIds, store: IdStore, share: range, input_fn: InputFn) -> None:
     columns: list[IdColumn] = []
 
     @tf.function(autograph=False)

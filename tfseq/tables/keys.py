@@ -1,8 +1,6 @@
-"""The keys of a batch that every kind of row shares. A row maker declares its further ones."""
+"""The keys of a batch."""
 
-from typing import Any, NamedTuple
-
-import tensorflow as tf
+from typing import NamedTuple
 
 INDEX, WEIGHT, POSITION, ENDS_UPDATE = "index", "weight", "position", "ends_update"
 UPDATE_EXAMPLES = "update_examples"
@@ -10,7 +8,6 @@ UPDATE_EXAMPLES = "update_examples"
 PIECE, PIECE_COUNT = "piece", "piece_count"
 # These say where a row comes from and belongs, and are no input of a model.
 BOOKKEEPING = (INDEX, WEIGHT, POSITION, ENDS_UPDATE, PIECE, PIECE_COUNT)
-# It yields to a feature of this name.
 CORPUS = "corpus"
 
 WINDOW, WINDOW_COUNT, WINDOW_MASK = "window", "window_count", "window_mask"
@@ -24,7 +21,7 @@ class SequenceKeys(NamedTuple):
     ids: str
     length: str
     update_tokens: str
-    # For nested ids.
+    # For nested ids, and for a list of texts.
     counts: str
     # For packed rows.
     segment_ids: str
@@ -35,14 +32,9 @@ def keys_of(sequence: str) -> SequenceKeys:
     return SequenceKeys(*(f"{sequence}_{suffix}" for suffix in SequenceKeys._fields))
 
 
-# Tags, templates and left padding add these. Each yields to a feature that has its name.
+# Tags, templates and left padding add these.
 word_ids = "{}_word_ids".format
 type_ids = "{}_type_ids".format
 loss_mask = "{}_loss_mask".format
 padding_mask = "{}_padding_mask".format
 update_loss_tokens = "{}_update_loss_tokens".format
-
-
-def is_corpus_number(key: str, spec: Any) -> bool:
-    """Whether this is tfseq's own `corpus`. No feature is int64."""
-    return key == CORPUS and spec.dtype == tf.int64

@@ -1,1 +1,0 @@
-"""Overlapping windows over long texts."""
