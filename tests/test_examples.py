@@ -126,7 +126,10 @@ def test_the_tagger_fine_tunes_an_encoder_and_tags_each_word(checkout):
     )
     expected = [["B-person", "I-person", "O", "O", "B-location"], [], ["B-location"]]
     assert scores["f1"] == 100 and [each["tags"] for each in found] == expected
-    assert [list(filter(None, each)) for each in served(checkout, texts)["tags"]] == expected
+    exported = served(checkout, texts)
+    # The third word has no piece.
+    assert exported["words"][0] == [0, 1, 3, 4]
+    assert exported["tags"][0] == [expected[0][each] for each in exported["words"][0]]
 
 
 def test_distilbert_takes_a_few_steps(tmp_path):

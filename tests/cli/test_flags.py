@@ -93,4 +93,4 @@ def test_tensorflow_starts_quietly_and_spares_the_gpu(tmp_path, command):
         (line,) = done.stderr.splitlines()
         assert line.startswith("warning: nvidia-smi lists a GPU") and done.stdout == "true 99\n"
     else:
-        assert (done.stderr, done.stdout) == ("", "None -1\n")
+        assert (done.stderr, done.stdout) == ("", "true -1\n")

@@ -34,8 +34,8 @@ class Dropped(Exception):
 
 def ids_of(text, case, is_content=True):
     """Sampling skips every merge, and so gives the letters."""
-    pieces = PIECES.encode(text, str)
-    if case["sampling"] and case["mode"] == "train" and is_content:
+    pieces = PIECES.encode(text, out_type=str)
+    if case["sampling"] and is_content:
         pieces = "".join(pieces)
     return [PIECES.piece_to_id(each) for each in pieces]
 
@@ -72,11 +72,11 @@ def tokens_of(record, case):
 def rows_of(record, case):
     """The rows of a record's main feature, each a list of tokens. Raises `Dropped`."""
     training = case["mode"] == "train"
-    if training and case["transform"] == "threshold" and record["score"] < LOWEST_SCORE:
+    if case["transform"] == "threshold" and record["score"] < LOWEST_SCORE:
         raise Dropped("threshold")
     texts = record["texts"] if case["kind"] == "texts" else [None]
     tokens = [tokens_of(record | ({"a": x} if x is not None else {}), case) for x in texts]
-    if case["transform"] == "take_tokens" and case["kind"] not in ("frames", "texts"):
+    if case["transform"] == "take_tokens":
         tokens = [[each for each in tokens[0] if each.id not in REMOVED]]
     has_content = [any(each.is_content for each in own) for own in tokens]
     lacks_other = case["other"] == "text" and not record["b"]
@@ -113,7 +113,7 @@ def _cut(tokens, case):
         raise Dropped("too_long")
     elif _is_split(case) and not is_prompt:
         parts = [tokens[at : at + room] for at in range(0, len(tokens), room)]
-        ends_with_mark = tokens[-1].id == EOS and not case["eos_after_cut"]
+        ends_with_mark = is_text and tokens[-1].id == EOS and not case["eos_after_cut"]
         if len(parts[-1]) == 1 and ends_with_mark:
             parts[-1].insert(0, parts[-2].pop())
     else:
@@ -123,7 +123,7 @@ def _cut(tokens, case):
         trained = [part for part in parts if any(each.is_trained for each in part)]
         if mode == "train" and not trained:
             raise Dropped("nothing_to_train_on")
-        parts = parts if is_prompt else trained or parts[:1]
+        parts = trained or (parts[:1] if overflow == "split" else parts)
 
     def framed(part):
         is_earned = has_mask and part and part[-1] is whole[-1] and whole[-1].is_trained

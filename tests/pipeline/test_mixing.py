@@ -106,17 +106,17 @@ def test_a_mix_has_true_shares_and_resumes_on_any_workers(tmp_path, text, caplog
         )
         assert batch["weight"].tolist() == np.where(batch["corpus"] == 2, 2, 1).tolist()
         assert len(set(batch["text_length"] >= 5)) == 1
-    assert tfseq.for_keras(input_fn()).element_spec[0].keys() == {"text_inputs", "text_length"}
-
-
-def test_a_feature_named_corpus_keeps_its_key(tmp_path, text):
-    path = support.write_lines(tmp_path / "a.tsv", ["ba\t7"])
-    config = {
-        "features": {"text": text, "corpus": {"type": "label"}},
-        "data": {"train": {"path": path}},
+    assert tfseq.for_keras(input_fn().take(1), start_id=1).element_spec[0].keys() == {
+        "text_inputs",
+        "text_length",
     }
-    _, label, _ = next(iter(tfseq.for_keras(tfseq.make_input_fn(config)())))
-    assert label.numpy().tolist() == [7]
+
+
+@pytest.mark.parametrize("name", ["corpus", "update_examples"])
+def test_a_feature_cannot_have_the_name_of_a_batch_key(text, name):
+    features = {"text": text, name: {"type": "label"}}
+    with pytest.raises(tfseq.ConfigError, match=f"Batches already use the name {name}"):
+        tfseq.make_input_fn(support.config_of(features, [{"text": "ba", name: 7}]))
 
 
 def test_neither_the_graph_nor_the_sample_grows_with_the_corpora(tmp_path, text):

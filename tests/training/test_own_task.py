@@ -184,7 +184,7 @@ def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint(own, tmp_path):
 
 def test_a_changed_model_is_refused(own, own_unbroken, tmp_path):
     config = own()
-    with pytest.raises(tfseq.CheckpointError, match=r"shape \[24, 4\], but \[24, 8\]"):
+    with pytest.raises(tfseq.CheckpointError, match="model.width is 4, but"):
         tfseq.load_trained(own_unbroken, tfseq.load_config(config, {"model.width": 4}))
     with pytest.raises(tfseq.CheckpointError, match="lacks model/batch_normalization/gamma"):
         tfseq.load_trained(own_unbroken, task=own_tasks.Noisy)

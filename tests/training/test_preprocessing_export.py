@@ -123,8 +123,9 @@ def test_an_export_never_gives_the_fast_kernel_more_than_old_servers_count(small
     text = {"tokenizer": {"type": "sentencepiece", "model": small_model}}
     tfseq.export_preprocessing({"features": {"text": text}}, tmp_path / "export")
     assert fast_kernel._STAND_IN.encode() in (tmp_path / "export" / "saved_model.pb").read_bytes()
-    long = [" ".join(support.sentences(6000))]
-    found = tf.saved_model.load(tmp_path / "export")(long)["text_ids"].numpy().tolist()
+    long = support.sentences(3000)
+    batch = tf.saved_model.load(tmp_path / "export")(long)
+    found = tf.RaggedTensor.from_tensor(batch["text_ids"], batch["text_length"]).to_list()
     assert found == sentencepiece.SentencePieceProcessor(small_model).encode(long)
 
 

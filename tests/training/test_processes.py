@@ -134,7 +134,7 @@ def test_sigterm_ends_a_worker_that_waits_for_the_others(own, tmp_path):
         while "Waiting" not in logs[0].read_text():
             assert processes[0].poll() is None, logs[0].read_text()
             time.sleep(0.2)
-        # TensorFlow puts its handler in just after that line.
-        time.sleep(2)
+        # By now TensorFlow would have put its own handler in.
+        time.sleep(1)
         processes[0].terminate()
         assert processes[0].wait(30) == -signal.SIGTERM

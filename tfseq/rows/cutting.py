@@ -144,9 +144,9 @@ def in_parts(
         example = tf.gather(table.rows.example, row_numbers(numbers))
         flags = {"flags": tf.cast(trained.values, tf.int32)}
         stays = _within(trained, flags, example, span).counts("flags") > 0
-        # Evaluation drops no example, so one with nothing to train on keeps its first part.
+        # Only training drops an example. A prompt keeps its windows, and others their first piece.
         has_none = tf.gather(row_counts(trained, trained.values) == 0, example)
-        stays |= has_none & (numbers.values == 0)
+        stays |= has_none & ((numbers.values == 0) | (axis.overflow == "windows"))
         span = Span(*(tf.boolean_mask(each, stays) for each in span))
         numbers = tf.ragged.range(tf.cast(masked(numbers, stays).row_lengths(), tf.int32))
     row = row_numbers(numbers)

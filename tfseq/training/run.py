@@ -109,7 +109,9 @@ class Run:
         state = self.state
         state.position = self._feed.next_position
         scale = state.loss_scale if self._scales_loss else 1.0
-        turn = Turn(state.update, rate, scale, time.monotonic() - self._origin, bool(received))
+        turn = Turn(
+            state.update, rate, scale, lambda: (time.monotonic() - self._origin, bool(received))
+        )
         outcome = self.updater.update(self._feed.next_update(), turn)
         state.update, state.seconds = state.update + 1, outcome.seconds
         self._count_epochs()

@@ -1,11 +1,12 @@
 """Which devices train, and which process writes."""
 
-import concurrent.futures
 import contextlib
 import os
 import signal
+import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,8 @@ import tensorflow as tf
 from tfseq.errors import ConfigError, Error
 from tfseq.pipeline.position import digest
 from tfseq.support.log import logger
+
+_SECONDS_BETWEEN_CALLS = 0.2
 
 
 def make_strategy(name: str = "auto", cpu_devices: int | None = None) -> tf.distribute.Strategy:
@@ -122,8 +125,10 @@ def _multi_worker() -> tf.distribute.Strategy:
         ways = tf.distribute.experimental.CommunicationImplementation
         way = ways.NCCL if tf.config.list_physical_devices("GPU") else ways.AUTO
         options = tf.distribute.experimental.CommunicationOptions(implementation=way)
-        logger.info("Waiting for the other workers of the cluster.")
-        return _killably(lambda: tf.distribute.MultiWorkerMirroredStrategy(resolver, options))
+        _wait_for_workers(resolver)
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
+        reclaim_sigterm()
+        return strategy
     except (ValueError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"TF_CONFIG is {os.environ.get('TF_CONFIG')!r}: {error}. Set it to JSON such as "
@@ -131,21 +136,37 @@ def _multi_worker() -> tf.distribute.Strategy:
         ) from None
 
 
-def _killably(join: Callable[[], tf.distribute.Strategy]) -> tf.distribute.Strategy:
-    """Joining a cluster waits for all workers, and must not be deaf to SIGTERM meanwhile."""
-    joined = concurrent.futures.Future[tf.distribute.Strategy]()
+def _wait_for_workers(resolver: Any) -> None:
+    """Returns once all workers have started. TensorFlow would wait too, but deaf to SIGTERM."""
+    cluster = resolver.cluster_spec()
+    own = cluster.task_address(resolver.task_type or "worker", resolver.task_id or 0)
+    jobs = {"chief", "worker"} & {*cluster.jobs}
+    others = [each for job in sorted(jobs) for each in cluster.job_tasks(job) if each != own]
+    if not others:
+        return
+    dual: dict[str, Any] = (
+        {"family": socket.AF_INET6, "dualstack_ipv6": True} if socket.has_dualstack_ipv6() else {}
+    )
+    try:
+        listener = socket.create_server(("", _host_and_port(own)[1]), backlog=len(others), **dual)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen at {own}: {error}. Choose another port.") from None
+    with listener:
+        for address in others:
+            logger.info(f"Waiting for the worker at {address}.")
+            while not _answers(address):
+                time.sleep(_SECONDS_BETWEEN_CALLS)
 
-    def work() -> None:
-        try:
-            joined.set_result(join())
-        except Exception as error:
-            joined.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
-    while not concurrent.futures.wait([joined], timeout=0.02).done:
-        reclaim_sigterm()
-    reclaim_sigterm()
-    return joined.result()
+def _answers(address: str) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(_host_and_port(address), timeout=5):
+        return True
+    return False
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
 
 
 def _require_worker(resolver: Any) -> None:

@@ -1,7 +1,7 @@
 """The graphs of training: add a step's gradients up, sum them over the replicas, apply them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +26,8 @@ class Turn(NamedTuple):
     done: int
     rate: float
     loss_scale: float
-    # This worker's. They come back averaged over the workers.
-    seconds: float
-    interrupted: bool
+    # Gives this worker's seconds so far, and whether it got a signal. Both come back averaged.
+    status: Callable[[], tuple[float, bool]]
 
 
 class Outcome(NamedTuple):
@@ -99,11 +98,11 @@ class Updater:
     def update(self, batches: Iterable[Batch], turn: Turn) -> Outcome:
         if self._at_once:
             (batch,) = batches
-            facts = np.array([turn.done + 1, turn.rate, turn.seconds, turn.interrupted], np.float32)
+            facts = np.array([turn.done + 1, turn.rate, *turn.status()], np.float32)
             return self._outcome(self._whole_function(batch, self._seed(turn.done), facts))[0]
         for batch in batches:
             self.step(batch, turn.done, turn.loss_scale)
-        return self.apply(turn.done + 1, *turn[1:])
+        return self.apply(turn.done + 1, turn.rate, turn.loss_scale, *turn.status())
 
     def step(self, batch: Batch, update: int, loss_scale: float) -> None:
         self.step_function(batch, self._seed(update), loss_scale)

@@ -201,7 +201,7 @@ def test_the_config_may_limit_the_updates_and_float16_scales_the_loss(config):
         model = tagger()
     finally:
         keras.config.set_dtype_policy("float32")
-    history = fit(model, config() | {"training": {"updates": 7}}).history
+    history = tfseq.fit(model, config() | {"training": {"updates": 7}}).history
     assert int(model.optimizer.iterations) == 7
     assert history["val_loss"][1] < history["val_loss"][0] < math.log(3)
 

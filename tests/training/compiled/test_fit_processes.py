@@ -38,7 +38,7 @@ from tests.training.compiled import models
 
 folder, model = pathlib.Path(sys.argv[1]), models.tagger(lambda: keras.layers.Dropout(0.3))
 dying = keras.callbacks.LambdaCallback(
-    on_train_batch_end=lambda batch, _: batch == 3 and os.kill(os.getpid(), signal.SIGKILL)
+    on_train_batch_end=lambda batch, logs: batch == 3 and os.kill(os.getpid(), signal.SIGKILL)
 )
 config = models.config(folder) | {"training": {"checkpoint_every": 2}}
 tfseq.fit(model, config, epochs=2, model_dir=folder / "run", callbacks=[dying])

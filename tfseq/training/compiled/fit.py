@@ -221,15 +221,18 @@ class _Fit(Run):
 
     def _start(self, own: list[keras.callbacks.Callback], verbose: Any) -> None:
         model, fitted = self.task.model, self._fitted
-        is_small = sum(self.input_fn.split.sizes) <= _MOST_EXAMPLES_COUNTED
+        training, steps = self._config.training, None
+        if verbose and sum(self.input_fn.split.sizes) <= _MOST_EXAMPLES_COUNTED:
+            steps = min(self.input_fn.stats()["updates_per_epoch"], training.updates)
         self._callbacks = keras.callbacks.CallbackList(
             own,
             add_history=True,
             add_progbar=verbose != 0,
             model=model,
             verbose=verbose,
-            epochs=self._config.training.epochs,
-            steps=self.input_fn.stats()["updates_per_epoch"] if verbose and is_small else None,
+            # Keras needs a number, though a limit on updates or minutes tells none.
+            epochs=training.epochs or 1,
+            steps=steps,
         )
         self._logs_batches = verbose not in (0, 2) or any(map(_reads_batch_logs, own))
         self._memory, model.stop_training = Memory(own), False

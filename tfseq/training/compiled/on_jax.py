@@ -111,7 +111,7 @@ class JaxUpdater(JaxSteps):
             variable.assign(value)
         result = np.asarray(result, np.float64)
         total, count, norm = result[[0, 1, -1]].tolist()
-        return Outcome(total, count, result[2:-1], turn.seconds, turn.interrupted, norm)
+        return Outcome(total, count, result[2:-1], *turn.status(), norm)
 
     def _gradients_of(
         self, trained: Arrays, others: Arrays, step: dict, seed: jax.Array, loss_scale: jax.Array
