@@ -4,16 +4,19 @@ BIN := .venv/bin
 # Python then compiles only the modules that are used, and only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest lint reference
+.PHONY: demo test test-all test-slow test-oldest lint reference
 
 demo: .venv/installed
 	$(BIN)/tfseq demo
 
 # Each process holds TensorFlow, so their number is capped.
-PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test: .venv/installed-test
 	$(BIN)/$(PYTEST) -m "not slow"
+
+test-all: .venv/installed-test
+	$(BIN)/$(PYTEST)
 
 test-slow: .venv/installed-test
 	$(BIN)/$(PYTEST) -m slow

@@ -30,6 +30,16 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def unoptimized_graphs(request):
+    """Optimizing a graph takes longer than these tests run it.
+
+    The stored digests, the manual's examples and all subprocesses still run optimized graphs.
+    """
+    is_optimized = "stored" in request.path.parts or request.path.name == "test_docs.py"
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_optimized})
+
+
 @pytest.fixture(scope="session")
 def corpora():
     if not os.environ.get("TFSEQ_CORPORA"):

@@ -46,11 +46,8 @@ def pair_config(folder, model, sources, targets, feature=None, **batching):
         "target": write_lines(folder / "corpus.target", targets),
     }
     shared = {"tokenizer": {"type": "sentencepiece", "model": model}, **(feature or {})}
-    return {
-        "features": {"source": dict(shared), "target": {**shared, "eos": True}},
-        "data": {mode: {"files": files} for mode in ("train", "eval", "infer")},
-        "batching": batching,
-    }
+    features = {"source": dict(shared), "target": {**shared, "eos": True}}
+    return config_of(features, {"files": files}, batching=batching)
 
 
 def as_numpy(dataset):

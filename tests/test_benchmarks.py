@@ -8,12 +8,18 @@ import sys
 import pytest
 
 BENCHMARKS = pathlib.Path(__file__).parents[1] / "benchmarks"
-# A hundred batches of 7 pairs, of which the first takes 0.3 seconds.
+# A hundred batches of 7 pairs, of which the first takes 300 seconds on a clock of its own.
 CONTESTANT = """
-import sys, time, measure
+import sys, time
+now = 1.0
+time.time = time.perf_counter = time.monotonic = lambda: now
+import measure
 def build(job):
-    time.sleep(0.3)
-    yield from [(7, 30, 40)] * 100
+    global now
+    now += 300
+    for _ in range(100):
+        yield 7, 30, 40
+        now += 0.25
 measure.run(build, tuple, reads_ahead=sys.argv[2] == "True")
 """
 
@@ -40,7 +46,7 @@ def test_where_a_run_stops(fields, pairs):
 
 
 def test_the_first_batch_is_on_the_clock_only_of_one_that_reads_ahead():
-    assert figures_of(False)["seconds"] < 0.3 <= figures_of(True)["seconds"]
+    assert figures_of(True)["seconds"] - figures_of(False)["seconds"] == pytest.approx(300)
 
 
 def test_ratios_are_of_medians_and_within_rounds(monkeypatch, capsys):

@@ -132,27 +132,32 @@ def test_the_tagger_fine_tunes_an_encoder_and_tags_each_word(checkout):
     assert exported["tags"][0] == [expected[0][each] for each in exported["words"][0]]
 
 
-def test_distilbert_takes_a_few_steps(tmp_path):
-    pytest.importorskip("keras_hub")
-    example = runpy.run_path(ROOT / "examples" / "distilbert.py")
-    try:
-        tfseq.load_tokenizer({"type": "huggingface", "model": example["MODEL"]})
-    except tfseq.VocabularyError as error:
-        pytest.skip(str(error))
-    rows = ["text,category", "Where is my card?,card", "Where is my card?,cash"]
+def example_with_stand_in(name, backbone, folder):
+    """An example's `main`, with a tiny model and a tokenizer of a few words in place of its own."""
+    tokenizers = pytest.importorskip("tokenizers")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "question", "answer", ":", "card", "cash", "?"]
+    tokenizer = tokenizers.BertWordPieceTokenizer({word: at for at, word in enumerate(words)})
+    backbone.save_to_preset(str(folder))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    main = runpy.run_path(ROOT / "examples" / name)["main"]
+    main.__globals__["MODEL"] = str(folder)
+    return main
+
+
+def test_the_classifier_of_keras_hub_learns_a_telling_word(tmp_path):
+    backbone = pytest.importorskip("keras_hub").models.DistilBertBackbone(10, 1, 2, 64, 16, 0.0)
+    main = example_with_stand_in("distilbert.py", backbone, tmp_path)
+    rows = ["text,category", *["card ?,card", "cash ?,cash", "answer ?,other"] * 1000]
     path = support.write_lines(tmp_path / "a.csv", rows)
-    # One text with both labels: whatever the model has learned, it gets exactly one right.
-    assert example["main"](path, path, updates=2) == 0.5
+    assert main(path, path) == 1
 
 
-def test_gpt2_learns_an_answer_in_a_few_steps(tmp_path, download):
-    pytest.importorskip("keras_hub")
-    example = runpy.run_path(ROOT / "examples" / "fine_tune_gpt2.py")
-    download(example["MODEL"].removeprefix("hf://"), "config.json")
-    records = (json.dumps({"question": f"{n} + 1?", "answer": "Ask Bo."}) for n in range(4))
-    path = support.write_lines(tmp_path / "a.jsonl", records)
-    before, after = example["main"](path, updates=2, held_out=1)
-    assert after < before - 1
+def test_gpt2_learns_an_answer(tmp_path):
+    backbone = pytest.importorskip("keras_hub").models.GPT2Backbone(10, 1, 2, 64, 16, 0.0)
+    main = example_with_stand_in("fine_tune_gpt2.py", backbone, tmp_path)
+    records = [json.dumps({"question": "card ?", "answer": "cash"})] * 2000
+    before, after = main(support.write_lines(tmp_path / "a.jsonl", records), updates=30, held_out=1)
+    assert after < before - 0.3
 
 
 def test_the_jax_loop_goes_on_from_its_checkpoint(tmp_path, small_model):

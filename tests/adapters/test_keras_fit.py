@@ -90,13 +90,6 @@ def test_masked_tokens_are_predicted_in_place():
     assert (y, weight) == (labels, [[0, 0, 1, 1], [0, 0.5, 0.5, 0]])
 
 
-def test_a_feature_keeps_a_name_that_tfseq_also_uses():
-    own = {"text_loss_mask": [0.0], "update_examples": [7], "corpus": [1], "padding_mask": [2]}
-    own |= {"text_type_ids": [[3]], "text_type_length": [1], "text_length": [1]}
-    x, _, weight = arranged({"text_ids": [[4]], "weight": [1.0], **own}, "text")
-    assert (x, weight) == (own | {"text_inputs": [[0]]}, [[1]])
-
-
 def test_keras_hubs_names():
     names = ["token_ids", "padding_mask", "segment_ids"]
     real = [[1, 1, 1, 1], [1, 1, 1, 0]]
@@ -156,6 +149,8 @@ def test_a_start_that_is_unknown_and_a_part_of_an_update_are_refused():
         "features": {"text": {"type": "ids"}},
         "data": {"train": {"records": [{"text": [1]}]}},
     }
-    capped = tfseq.make_input_fn(config | {"batching": {"max_sentences_per_device": 1}})
+    capped = tfseq.make_input_fn(
+        config | {"batching": {"max_sentences": 2, "max_sentences_per_device": 1}}
+    )
     with pytest.raises(tfseq.ConfigError, match="Train with tfseq.fit"):
         tfseq.for_keras(capped())

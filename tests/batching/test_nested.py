@@ -9,12 +9,8 @@ from tests import support
 
 
 def config_of(rows, feature=None, **batching):
-    data = {"records": [{"tokens": row} for row in rows]}
-    return {
-        "features": {"tokens": {"type": "ids", "rank": 2, **(feature or {})}},
-        "data": {"train": data, "eval": data},
-        "batching": batching,
-    }
+    features = {"tokens": {"type": "ids", "rank": 2, **(feature or {})}}
+    return support.config_of(features, [{"tokens": row} for row in rows], batching=batching)
 
 
 @pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])

@@ -37,7 +37,7 @@ def test_one_token_of_progress_is_room_enough():
         (qa({"offsets": {"type": "number"}}), "already use this name"),
         (qa({"tag": {"type": "ids", "rank": 1, "max_per_token": 2}}), "rank: 2"),
         (qa(data={"train": {"path": "a.tsv"}}), "reads JSON, JSON Lines"),
-        ({"features": {"a": TEXT, "b": TEXT}, "windows": {}}, "a lone text feature"),
+        ({"features": {"a": TEXT, "b": TEXT}, "windows": {}}, "windows.feature must name"),
         ({"features": {"a": TEXT}, "windows": {"length": 128}}, "could not advance"),
         ({"features": {"a": {"type": "ids", "max_per_token": 2}}}, "only with `task: qa`"),
     ],

@@ -151,10 +151,10 @@ def test_a_name_that_is_not_utf8_is_refused(tmp_path, write):
     ],
 )
 def test_the_matches_of_globs_pair_by_name(store_of, write, sources, targets):
-    for side, names in (("s", sources), ("t", targets)):
+    for side, names in (("s1", sources), ("t2", targets)):
         for number, name in enumerate(names.split()):
             write(f"{side}/{name}", f"{number}\n")
-    store = store_of({"files": {"source": "s/*", "target": "t/*"}})
+    store = store_of({"files": {"source": "s1/*", "target": "t2/*"}})
     assert list(store.values("source")) == list(store.values("target"))
     assert store.examples == len(sources.split())
 

@@ -21,10 +21,8 @@ def config_of(tmp_path):
             {"text": ["a"] * len(each or "a") if is_tags else "a", "label": each} for each in labels
         ]
         path = support.write_lines(tmp_path / "a.jsonl", map(json.dumps, records))
-        return {
-            "features": {"text": text, "label": {"type": "label", "names": "auto", **feature}},
-            "data": {mode: {"path": path} for mode in ("train", "eval", "infer")},
-        }
+        label = {"type": "label", "names": "auto", **feature}
+        return support.config_of({"text": text, "label": label}, {"path": path})
 
     return config_of
 

@@ -253,6 +253,7 @@ def check_updates(batches, config, case):
         assert [sorted(support.indices(each)) for each in updates.values()] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
 def test_a_case_keeps_the_promises(case, tmp_path):
     config, mode = config_for(case, tmp_path), case["mode"]

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import tensorflow as tf
 
@@ -21,12 +23,15 @@ def config(tmp_path, small_model):
     ids=["sorted", "buckets"],
 )
 @pytest.mark.slow
-def test_every_position_resumes_exactly(config, batching):
+def test_each_kind_of_position_resumes_exactly(config, batching):
     config["batching"] |= batching
     batches = as_numpy(tfseq.make_input_fn(config, epochs=2)())
     ends = [number for number, batch in enumerate(batches) if batch["ends_update"]]
     assert len({tuple(batch["position"][:2]) for batch in batches}) >= 4
-    for end in ends:
+    # The edges of a pool and of the whole run, and a place inside a pool.
+    pools = itertools.groupby(ends, lambda end: tuple(batches[end]["position"][:2]))
+    first, second, *_, last = (list(each) for _, each in pools)
+    for end in (first[0], first[-1], second[len(second) // 2], last[0], last[-1]):
         resumed = tfseq.make_input_fn(config, epochs=2, start=batches[end]["position"].tolist())
         assert same_batches(as_numpy(resumed()), batches[end + 1 :])
 

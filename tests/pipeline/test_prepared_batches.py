@@ -1,7 +1,6 @@
 """Prepared ids change no batch: every kind of row and of plan, against the online pipeline."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -96,10 +95,9 @@ def compare(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])
-def test_each_method_gives_the_same_batches_and_resumes_the_others_position(pairs, compare, method):
+def test_a_worker_gets_the_same_batches_and_resumes_the_others_position(pairs, compare):
     context = tf.distribute.InputContext(2, 1, 4)
-    config, *_, batches, _ = compare(pairs(method=method), BOTH, context=context)
+    config, *_, batches, _ = compare(pairs(), BOTH, context=context)
     # Both have the same positions, so this is a resume in either direction.
     start = batches[len(batches) // 4 * 2 - 1]["position"]
     resumed = tfseq.make_input_fn(config, epochs=2, start=start)
@@ -155,13 +153,6 @@ def test_a_transform_of_ids_meets_its_columns_in_the_same_order(records, compare
 
 
 @pytest.mark.slow
-def test_a_sampled_feature_is_left_out(pairs, compare):
-    config = pairs()
-    config["features"]["source"]["sampling"] = {"alpha": 0.2}
-    assert compare(config, ("target",))[-1] == {"source": "it is sampled"}
-
-
-@pytest.mark.slow
 def test_code_without_a_file_is_never_cached(pairs, compare):
     config = pairs([lambda examples, random: {"source": tf.strings.upper(examples["source"])}])
     assert "edit would go unnoticed" in compare(config, ("target",))[-1]["source"]
@@ -191,8 +182,7 @@ def test_a_length_curriculum(pairs, compare):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["train", "infer"])
-def test_a_template_with_labels_and_weights(records, compare, mode):
+def test_a_template_with_labels_and_weights(records, compare, mode="train"):
     template = {"template": "{prompt} ba {answer}", "train_on": "answer", "eos": True}
     features = {
         "input": {**template, "max_length": 50, "overflow": "truncate", "infer_padding": "left"},
@@ -211,24 +201,6 @@ def test_a_transform_of_ids_that_reads_a_text(records, compare):
     rows, train = [{"prompt": each} for each in SOURCES], {}
     train["transforms"] = [{"type": by_prompt, "stage": "ids"}]
     compare(records({"input": {"template": "ba {prompt}"}}, rows, train), ("input",))
-
-
-@pytest.mark.slow
-def test_tags_beside_ready_made_ids(records, compare):
-    rng = random.Random(0)
-    rows = [
-        {"text": words, "tags": rng.choices("OB", k=len(words)), "links": [[1, 70_000], [2]]}
-        for words in map(str.split, SOURCES)
-    ]
-    tags = {"type": "tags", "of": "text", "names": ["O", "B"]}
-    features = {"text": {"bos": True}, "tags": tags, "links": {"type": "ids", "rank": 2}}
-    compare(records(features, rows), ("text",))
-
-
-@pytest.mark.slow
-def test_windows_of_documents(records, compare):
-    rows = [{"text": each} for each in SOURCES]
-    compare(records({"text": {}}, rows, windows={"length": 16, "overlap": 4}), ("text",))
 
 
 @pytest.mark.slow

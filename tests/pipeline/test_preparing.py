@@ -19,7 +19,7 @@ import tensorflow as tf
 import tfseq
 from tests import support
 from tfseq import cli
-from tfseq.corpus import cache_folders, id_store
+from tfseq.corpus import cache_folders, token_store
 from tfseq.support import files, order
 
 LINES = support.sentences(1500)
@@ -28,8 +28,8 @@ BOTH = ("source", "target")
 # Stops for good while it writes its second part.
 STALLING_PREPARE = """
 import sys, threading, tfseq
-from tfseq.corpus import id_store
-id_store.RUN_BLOCKS, write, lock = 1, id_store.IdStore.write_part, threading.Lock()
+from tfseq.corpus import token_store
+token_store.RUN_BLOCKS, write, lock = 1, token_store.IdStore.write_part, threading.Lock()
 
 def stalling(self, part, *others):
     manifest = write(self, part, *others)
@@ -41,7 +41,7 @@ def stalling(self, part, *others):
         sys.stdin.read()
     return manifest
 
-id_store.IdStore.write_part = stalling
+token_store.IdStore.write_part = stalling
 tfseq.prepare("config.json")
 """
 TABLED = """
@@ -64,7 +64,7 @@ class Step:
 def config(tmp_path, small_model, monkeypatch):
     """Six blocks, each a part of its own."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(id_store, "RUN_BLOCKS", 1)
+    monkeypatch.setattr(token_store, "RUN_BLOCKS", 1)
     model = str(shutil.copy(small_model, tmp_path / "sp.model"))
     config = support.pair_config(tmp_path, model, LINES, LINES[::-1], max_tokens=5000)
     config |= {"data": {"train": config["data"]["train"]}, "cache_dir": "cache"}
@@ -160,7 +160,7 @@ def test_ids_from_another_process_are_found_whatever_their_transforms_hold(confi
     pathlib.Path("tabled.py").write_text(TABLED)
     config["data"]["train"]["transforms"] = [{"type": "tabled:Step"}, {"type": "duplicates"}]
     pathlib.Path("config.json").write_text(json.dumps(config))
-    monkeypatch.setattr(id_store, "RUN_BLOCKS", 256)
+    monkeypatch.setattr(token_store, "RUN_BLOCKS", 256)
     subprocess.run([sys.executable, "-m", "tfseq", "prepare", "--config=config.json"], check=True)
     assert prepared(config) == BOTH
     del sys.modules["tabled"]

@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-import tensorflow as tf
 
 import tfseq
 from tests import support
@@ -214,9 +213,9 @@ def test_masks_keep_the_end_on_every_piece(tmp_path):
     words = support.write_lines(tmp_path / "words.txt", [*WORDS, "<mask>"])
     text = {"tokenizer": {"type": "whitespace", "vocabulary": words}, "eos": True, "max_length": 3}
     masks = {"type": "mask_tokens", "feature": "text", "mask_token": "<mask>"}
-    config = {
-        "features": {"text": text},
-        "data": {"train": {"records": [{"text": "a"}], "transforms": [masks]}},
-    }
-    encoder = tfseq.load_config(config).encoders("infer")["text"]
-    assert encoder(tf.constant(["a b c d"])).to_list() == [[3, 4, 2]]
+    config = support.config_of(
+        {"text": text | {"overflow": "truncate"}}, [{"text": "a b c d"}], transforms=[masks]
+    )
+    assert support.rows_of(tfseq.make_input_fn(config, "infer"))["text_ids"].to_list() == [
+        [3, 4, 2]
+    ]

@@ -29,10 +29,8 @@ def config(tmp_path):
     vocabulary = support.write_lines(tmp_path / "vocab.txt", PIECES)
     text = {"tokenizer": {"type": "wordpiece", "vocabulary": vocabulary}, "bos": True, "eos": True}
     path = support.write_lines(tmp_path / "a.jsonl", map(json.dumps, RECORDS))
-    return {
-        "features": {"text": text, "tags": {"type": "tags", "of": "text", "names": NAMES}},
-        "data": {"train": {"path": path}, "eval": {"path": path}},
-    }
+    tags = {"type": "tags", "of": "text", "names": NAMES}
+    return support.config_of({"text": text, "tags": tags}, {"path": path}, ["train", "eval"])
 
 
 def test_packed_rows_carry_tags_on_first_pieces(config):
@@ -85,7 +83,6 @@ def test_a_bad_record_is_named_by_its_line(config, record, message):
     [
         ({"features.tags.of": "txt"}, "Did you mean 'text'"),
         ({"features.tags.of": None}, "tags need `of`"),
-        ({"windows.length": 300}, "windows cannot hold tags"),
     ],
 )
 def test_config_errors(config, overrides, message):

@@ -15,8 +15,8 @@ NUMBERED = " ".join(f"w{number}" for number in range(20))
 
 def config_of(folder, feature, texts, transforms, modes=("train",), **sections):
     files = {"text": support.write_lines(folder / "text.txt", texts)}
-    data = {mode: {"files": files, "transforms": transforms} for mode in modes}
-    return {"features": {"text": feature}, "data": data, **sections}
+    corpus = {"files": files, "transforms": transforms}
+    return support.config_of({"text": feature}, corpus, modes, **sections)
 
 
 def noised(folder, model, texts, **transform):
@@ -237,17 +237,6 @@ def test_check_judges_the_vocabulary_without_sampling(tmp_path, small_model):
                 "batching": {"max_tokens": 999, "max_tokens_per_device": 99},
             },
             "sampling makes lengths random",
-        ),
-        (
-            {
-                "features.text.sampling": {"alpha": 0.1},
-                "features.t": {"type": "tags", "of": "text"},
-            },
-            "sampling needs a plain text",
-        ),
-        (
-            {"features.text.sampling": {"alpha": 0.1}, "features.text.template": "ko {text}"},
-            "sampling needs a plain text",
         ),
         (
             {

@@ -14,7 +14,7 @@ from tfseq.corpus.template_columns import (
     USER_ROLES,
     is_chat,
 )
-from tfseq.corpus.values import ValueSettings, Words, converter
+from tfseq.corpus.values import ValueSettings, WordList, converter
 from tfseq.errors import DataError, suggest
 from tfseq.support import graphs
 from tfseq.support.ragged import Field
@@ -39,7 +39,7 @@ def present_features(
                 "a value for each word",
                 "a `role` and a `content` for each turn",
             )[min(feature.depth, 2)]
-            wanted = "a list" if feature.rank == 1 and not isinstance(feature, Words) else wanted
+            wanted = "a list" if feature.rank == 1 and not isinstance(feature, WordList) else wanted
             wanted = {
                 "ids": "an array of integers of known rank",
                 "frames": f"floats of the shape [None, {feature.width}]",

@@ -63,10 +63,12 @@ def _middles(sides: list[Sequence[str]]) -> list[list[Hashable]]:
 
 def _words(sides: list[Sequence[str]]) -> list[list[Hashable]]:
     """Each path's words and numbers, without those that mark a feature, such as its language."""
-    words = [
-        [[each.lstrip("0") for each in _WORDS_AND_NUMBERS.findall(path)] for path in paths]
-        for paths in sides
-    ]
+    words = []
+    for paths in sides:
+        # A number in the folder that they share is no mark.
+        folder = os.path.dirname(os.path.commonprefix(list(paths)))
+        found = (_WORDS_AND_NUMBERS.findall(path.removeprefix(folder)) for path in paths)
+        words.append([[each.lstrip("0") for each in own] for own in found])
     marks = {word for side in words for word in set(side[0]).intersection(*side)}
     return [[tuple(each for each in path if each not in marks) for path in side] for side in words]
 

@@ -35,7 +35,7 @@ from tfseq.corpus.records import Chunk, Column, closed_after
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Source
 from tfseq.corpus.template_columns import is_chat
-from tfseq.corpus.values import Words
+from tfseq.corpus.values import WordList
 from tfseq.errors import DataError
 from tfseq.support import files
 from tfseq.support.packed_texts import edges_of
@@ -211,7 +211,7 @@ def _reading_options(source: Source) -> list[Any]:
             each.of,
             each.pieces,
             each.width,
-            isinstance(each, Words),
+            isinstance(each, WordList),
         ]
         + ([each.ignore, source.is_inference] if each.type in ("label", "tags") else [])
         + ([each.model_dump(), source.has_bare_chats] if is_chat(each) else [])

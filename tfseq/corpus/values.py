@@ -97,7 +97,7 @@ class ValueSettings(Section):
         return 0, (len(self.names or ()) or self.embedding_rows or _INT32_END) - 1
 
 
-class Words(ValueSettings):
+class WordList(ValueSettings):
     """The column of a text with tags. It is a list of words, or a text with spaces between them."""
 
 
@@ -110,7 +110,7 @@ def converter(
     if feature.type == "number":
         return functools.partial(_number, *feature.bounds(name))
     if feature.type == "text" and feature.rank:
-        return functools.partial(_each, text) if isinstance(feature, Words) else _texts
+        return functools.partial(_each, text) if isinstance(feature, WordList) else _texts
     if feature.type == "text":
         return text
     names, may_be_missing = (

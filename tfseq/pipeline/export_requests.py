@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfseq.config import Config
 from tfseq.corpus.dataset_values import converted
-from tfseq.corpus.values import ValueSettings, Words
+from tfseq.corpus.values import ValueSettings, WordList
 from tfseq.errors import ConfigError, suggest
 from tfseq.support.ragged import Examples, Field
 
@@ -80,7 +80,7 @@ def _identifier(column: str) -> str:
 
 def _spec(column: ValueSettings, name: str) -> tf.TensorSpec:
     shape: list[int | None] = [None] * (1 + column.depth)
-    if isinstance(column, Words) or (column.type == "tags" and column.names):
+    if isinstance(column, WordList) or (column.type == "tags" and column.names):
         return tf.TensorSpec([None], tf.string, name)
     if column.type == "frames":
         return tf.TensorSpec([None, None, column.width], tf.float32, name)

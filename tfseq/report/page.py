@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tfseq.errors import visible
 from tfseq.report.figures import Figures
 from tfseq.report.finished_rows import LEGEND
-from tfseq.report.tables import Table, filter_lines, finished_rows, tables, verdict
+from tfseq.report.tables import ReportTable, filter_lines, finished_rows, tables, verdict
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -84,7 +84,7 @@ def _finding(finding: Figures) -> str:
     )
 
 
-def _table(table: Table) -> str:
+def _table(table: ReportTable) -> str:
     def row(cells: Iterable[str], tag: str = "td") -> str:
         return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
 

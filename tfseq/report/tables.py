@@ -8,7 +8,7 @@ import yaml
 from tfseq.report.figures import Figures
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -28,7 +28,7 @@ def verdict(report: Figures) -> str:
     )
 
 
-def tables(report: Figures) -> Iterator[Table]:
+def tables(report: Figures) -> Iterator[ReportTable]:
     splits = report["splits"]
     if not splits:
         return
@@ -76,7 +76,7 @@ def finished_rows(report: Figures) -> list[tuple[str, str]]:
     ]
 
 
-def _by_row(title: str, rows: dict[str, Figures], columns: dict[str, str]) -> Table:
+def _by_row(title: str, rows: dict[str, Figures], columns: dict[str, str]) -> ReportTable:
     """Each column is a key and its format, parted by a colon."""
 
     def cell(figures: Figures, key: str, spec: str) -> str:
@@ -86,10 +86,10 @@ def _by_row(title: str, rows: dict[str, Figures], columns: dict[str, str]) -> Ta
         [name, *(cell(figures, *column.split(":")) for column in columns.values())]
         for name, figures in rows.items()
     ]
-    return Table(title, ["", *columns], cells)
+    return ReportTable(title, ["", *columns], cells)
 
 
-def _examples(splits: Figures) -> Table:
+def _examples(splits: Figures) -> ReportTable:
     counts: dict[str, dict[str, int]] = {}
     for mode, split in splits.items():
         own = {"read": split["examples"], "kept": split["kept"]}
@@ -100,7 +100,7 @@ def _examples(splits: Figures) -> Table:
     return _by_row("Examples", counts, {mode: f"{mode}:," for mode in splits})
 
 
-def _batches(figures: Figures) -> Table:
+def _batches(figures: Figures) -> ReportTable:
     largest = figures["largest_device_batch"]
     shape = " x ".join(map(str, largest["shape"]))
     rows = [
@@ -115,4 +115,4 @@ def _batches(figures: Figures) -> Table:
         [f"Largest device batch, {largest['feature']}", f"{shape} = {largest['tokens']:,}"],
     ]
     devices = f"{figures['replicas']} device{'s' * (figures['replicas'] > 1)}"
-    return Table("Training batches", ["", f"On {devices}"], rows)
+    return ReportTable("Training batches", ["", f"On {devices}"], rows)

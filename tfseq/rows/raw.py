@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfseq.corpus.labels import NO_LABEL
 from tfseq.corpus.records import Column
-from tfseq.corpus.values import ValueSettings, Words
+from tfseq.corpus.values import ValueSettings, WordList
 from tfseq.rows.settings import RowContext
 from tfseq.tables import keys
 from tfseq.tables.schema import ColumnType, Schema
@@ -36,7 +36,7 @@ def raw_schema(context: RowContext, held: Sequence[Column], anchored: Collection
             continue
         lowest, highest = values.bounds(name)
         may_lack_label = values.ignore or (context.mode == "infer" and values.is_answer)
-        is_list = values.type == "text" and values.rank == 1 and not isinstance(values, Words)
+        is_list = values.type == "text" and values.rank == 1 and not isinstance(values, WordList)
         columns[name] = dataclasses.replace(
             stored[name],
             key=name if values.type in ("label", "number") and not values.rank else None,

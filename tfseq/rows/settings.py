@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from tfseq.corpus.template_columns import TemplateColumn
-from tfseq.corpus.values import ValueSettings, Words
+from tfseq.corpus.values import ValueSettings, WordList
 from tfseq.errors import DataError, TemplateError
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.features import Feature, tags_of
@@ -68,7 +68,7 @@ class RowSettings:
             defaults = self.features[name].default or {}
             return {each: TemplateColumn(default=defaults.get(each)) for each in fields}
         if tags_of(name, self.features):
-            return {name: Words(rank=1)}
+            return {name: WordList(rank=1)}
         return {name: self.features[name]}
 
     def is_plain(self, name: str) -> bool:

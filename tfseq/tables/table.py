@@ -95,7 +95,8 @@ class Table:
 
     def filtered_text(self, name: str) -> Field:
         """A column of texts, blank where a filter has dropped the example."""
-        if len(self.dropped) == 1 or self.schema.columns[name].depth:
+        column = self.schema.columns[name]
+        if len(self.dropped) == 1 or column.depth or column.kind != "text":
             return self[name]
         # A filter may be there to spare the tokenizer these very texts.
         gone = tf.where(self.is_gone)

@@ -15,9 +15,6 @@ def configure(tmp_path):
     def configure(records, **feature):
         path = support.write_lines(tmp_path / "a.jsonl", map(json.dumps, records))
         tokenizer = {"type": "wordpiece", "vocabulary": vocabulary}
-        return {
-            "features": {"input": {"tokenizer": tokenizer, **feature}},
-            "data": {mode: {"path": path} for mode in ("train", "eval", "infer")},
-        }
+        return support.config_of({"input": {"tokenizer": tokenizer, **feature}}, {"path": path})
 
     return configure

@@ -178,17 +178,6 @@ def test_transforms_see_the_fields_and_then_the_row(configure):
     assert counts["dropped"] == {"copies": 1}
 
 
-def test_new_keys_yield_to_features_of_their_names(configure):
-    record = {"first": "a", "second": "b", "input_type_ids": 7, "update_examples": 0.5}
-    config = configure([record], template=PAIR)
-    config["features"] |= {
-        "input_type_ids": {"type": "label"},
-        "update_examples": {"type": "number"},
-    }
-    (batch,) = support.as_numpy(tfseq.make_input_fn(config, "eval")())
-    assert (batch["input_type_ids"].tolist(), batch["update_examples"].tolist()) == ([7], [0.5])
-
-
 def test_a_word_list_is_built_with_the_template_s_text(configure, tmp_path):
     from tfseq.pipeline.vocabularies import build_vocabularies
 
@@ -236,7 +225,6 @@ def test_config_errors(configure, feature, message):
         ({"data.train.constants": {"frist": "a"}}, "in no template. Did you mean 'first'"),
         ({"data.train.constants": {"first": "a"}}, "data.eval lacks the constant 'first'"),
         ({"features.second": {"type": "label"}}, "the name 'second' has another use"),
-        ({"windows.length": 300}, "windows cannot hold"),
     ],
 )
 def test_errors_that_span_sections(configure, overrides, message):

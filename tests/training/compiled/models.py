@@ -47,11 +47,9 @@ def config(folder, *features, **batching):
         "label": {"type": "label"},
         "weight": {"type": "number"},
     }
-    return {
-        "features": {name: known[name] for name in features or ("words", "tags")},
-        "data": {mode: {"path": str(path)} for mode, path in paths.items()},
-        "batching": batching or {"max_sentences": 10},
-    }
+    chosen = {name: known[name] for name in features or ("words", "tags")}
+    data = {mode: {"path": str(path)} for mode, path in paths.items()}
+    return {"features": chosen, "data": data, "batching": batching or {"max_sentences": 10}}
 
 
 def ids_of(record):

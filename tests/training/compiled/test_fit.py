@@ -95,6 +95,7 @@ def test_a_language_model_predicts_each_token_once_from_the_one_before(config, b
     assert evaluate(model, settings)["loss"] == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_outputs_each_have_their_own_mean(config):
     def joint():
         keras.utils.set_random_seed(0)
@@ -145,6 +146,7 @@ def dies_after(updates):
     return keras.callbacks.LambdaCallback(on_train_batch_end=count)
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(config, tmp_path):
     settings = config() | {"training": {"checkpoint_every": 2}}
 
@@ -168,6 +170,7 @@ def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(config, tmp_path):
     assert run(tmp_path, dies_after(1)) == unbroken
 
 
+@pytest.mark.slow
 def test_backup_and_restore_keeps_the_place_in_the_data(config, tmp_path):
     def run(*more):
         model, backup = tagger(), keras.callbacks.BackupAndRestore(str(tmp_path), save_freq=2)
@@ -181,6 +184,7 @@ def test_backup_and_restore_keeps_the_place_in_the_data(config, tmp_path):
     assert run(dies_after(5)) == unbroken
 
 
+@pytest.mark.slow
 def test_keras_s_callbacks_and_progress_bar_work(config, tmp_path, capsys):
     model = tagger()
     callbacks = [

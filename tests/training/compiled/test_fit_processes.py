@@ -77,7 +77,7 @@ def test_a_run_that_gets_sigkill_in_mid_epoch_ends_bit_for_bit_as_an_unbroken_on
 def test_the_same_calls_work_on_jax(tmp_path):
     pytest.importorskip("jax")
     on_jax = {"KERAS_BACKEND": "jax", "XLA_FLAGS": "--xla_force_host_platform_device_count=3"}
-    chosen = "real_tokens or gradient or three_capped or killed or any_devices or says_so"
+    chosen = "real_tokens or gradient or (capped and tagger) or killed or any_devices or says_so"
     tests = pathlib.Path(__file__).with_name("test_fit.py")
     command = [sys.executable, "-m", "pytest", tests, "-k", chosen, f"--basetemp={tmp_path}/run"]
     done = subprocess.run(command, env=os.environ | on_jax, capture_output=True, text=True)
