@@ -1,4 +1,4 @@
-# German to English image captions, in 20 minutes on two CPU cores. See docs/training.md.
+# German to English image captions, in 20 minutes on two CPU cores. See docs/benchmarks.md.
 task: translation
 seed: 1
 features:

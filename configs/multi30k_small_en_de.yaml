@@ -1,5 +1,5 @@
 # The small Transformer of Wu et al. 2021, "Good for Misconceived Reasons": English to German
-# on lowercased, tokenized Multi30k. docs/training.md has the commands, and what differs.
+# on lowercased, tokenized Multi30k. docs/benchmarks.md has the commands, and what differs.
 task: translation
 seed: 1
 features:

@@ -1,4 +1,4 @@
-# SQuAD 1.1 or 2.0 with a BERT vocabulary, a row for each window. See docs/question-answering.md.
+# SQuAD 1.1 or 2.0 with a BERT vocabulary, a row for each window. See docs/tasks.md.
 task: qa
 features:
   question:

@@ -1,6 +1,6 @@
 # SQuAD with up to 20 concept ids for each token, and all windows of a question in one row:
 # input_ids is [questions, windows, 384] and concept_ids is [questions, windows, 384, 20].
-# With `layout: flat`, each window is a row instead. See docs/question-answering.md.
+# With `layout: flat`, each window is a row instead. See docs/tasks.md.
 task: qa
 features:
   question:

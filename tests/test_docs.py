@@ -12,8 +12,6 @@ import shutil
 
 import pytest
 
-import tfseq
-from examples.language_model import LanguageModel
 from tfseq import cli
 from tfseq.cli.demo import starter
 
@@ -41,6 +39,12 @@ def demo(tmp_path_factory):
     return folder
 
 
+def has_examples(page):
+    return any(
+        language in ("python", "bash") for _, language, *_ in BLOCK.findall(page.read_text())
+    )
+
+
 def run_examples(markdown, title):
     names = {}
     for file, language, text, config in BLOCK.findall(markdown):
@@ -55,23 +59,7 @@ def run_examples(markdown, title):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.stem)
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     run_examples(page.read_text(), page.name)
-
-
-@pytest.mark.slow
-def test_the_chat_recipe_trains_on_the_assistant_alone(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    recipe = (ROOT / "docs/recipes.md").read_text().split("\n## Chat\n")[1].split("\n## ")[0]
-    run_examples(re.sub("tfseq train .*\n", "", recipe), "Chat")
-    batch = next(iter(tfseq.make_input_fn("chat.yaml")()))
-    task = LanguageModel(tfseq.load_config("chat.yaml"))
-    task.model = task.build_model()
-    total, count = task.loss(batch, training=False)
-    losses = task.token_losses(
-        *(batch[f"text_{key}"] for key in ("ids", "segment_ids", "positions"))
-    )
-    assert count.numpy() == batch["text_update_loss_tokens"] < batch["text_update_tokens"]
-    assert total.numpy() == pytest.approx(losses[batch["text_loss_mask"] > 0].numpy().sum(), 1e-5)

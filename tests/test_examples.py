@@ -14,6 +14,7 @@ import sys
 import pytest
 
 import tfseq
+from examples.language_model import LanguageModel
 from tests import support
 from tfseq import cli
 
@@ -167,3 +168,19 @@ def test_the_jax_loop_goes_on_from_its_checkpoint(tmp_path, small_model):
     whole = main(text, small_model, tmp_path / "whole", updates=6)
     parts = [main(text, small_model, tmp_path / "parts", updates=3) for _ in range(2)]
     assert whole == parts[0] + parts[1] and whole[-1] < whole[0]
+
+
+def test_the_language_model_trains_on_the_answers_of_a_chat_alone(small_model):
+    roles = {"user": "ba {content}</s>", "assistant": "bo {content}</s>"}
+    text = {"tokenizer": {"type": "sentencepiece", "model": small_model}, "max_length": 64}
+    chat = [{"role": role, "content": "ko mi"} for role in roles]
+    features = {"text": text | {"template": roles, "train_on": "assistant"}}
+    config = support.config_of(features, [{"text": chat}] * 2, batching={"method": "packed"})
+    batch = next(iter(tfseq.make_input_fn(config)()))
+    task = LanguageModel(tfseq.load_config(config))
+    task.model = task.build_model()
+    total, count = task.loss(batch, training=False)
+    inputs = (batch[f"text_{key}"] for key in ("ids", "segment_ids", "positions"))
+    trained = task.token_losses(*inputs)[batch["text_loss_mask"] > 0].numpy()
+    assert count.numpy() == len(trained) < batch["text_update_tokens"]
+    assert total.numpy() == pytest.approx(trained.sum(), 1e-5)

@@ -197,7 +197,7 @@ def test_damage_that_leaves_no_trace_is_named_and_repaired(config, monkeypatch):
     tfseq.prepare(config)
     (part,) = pathlib.Path("cache").resolve().glob("*/part-2.blocks.tfrecord")
     stamp, before = files.stamp, files.stamp(str(part))
-    part.write_bytes(part.read_bytes().replace(b"ready", b"reads"))
+    part.write_bytes(part.read_bytes().replace(b"values", b"valves"))
     with monkeypatch.context() as patch:
         patch.setattr(files, "stamp", lambda path: before if path == str(part) else stamp(path))
         with pytest.raises(tf.errors.OpError, match=f"damaged.*{part.parent.name}.*tfseq prepare"):

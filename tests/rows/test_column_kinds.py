@@ -102,6 +102,9 @@ def test_a_default_fills_what_a_record_or_a_corpus_lacks(text, tmp_path):
         transforms=[{"type": "threshold", "feature": "score", "min": 0.5, "max": 0.9}],
     )
     assert kept["index"] == [1, 2, 3]
+    in_order = {"first": text, "score": features["score"], "second": text}
+    found = rows(in_order, {"path": support.write_lines(tmp_path / "a.tsv", ["a\tb"])})
+    assert (found["score"], found["second_ids"]) == ([0.5], [[4]])
     with pytest.raises(tfseq.ConfigError, match="a finite float32 number is needed"):
         rows({"x": text, "score": {"type": "number", "default": "high"}}, [])
 

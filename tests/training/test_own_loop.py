@@ -1,4 +1,4 @@
-"""The loop that docs/distributed.md gives to users."""
+"""The loop that docs/keras.md gives to users."""
 
 import pathlib
 import re
@@ -11,7 +11,7 @@ from tests.training import runs
 
 pytestmark = pytest.mark.slow
 
-PAGE = pathlib.Path(__file__).parents[2] / "docs" / "distributed.md"
+PAGE = pathlib.Path(__file__).parents[2] / "docs" / "keras.md"
 
 
 def test_it_trains_alike_on_one_device_and_on_two_with_a_cap(settings, tmp_path, monkeypatch):

@@ -110,8 +110,8 @@ class _Table:
 
     def _in_order(self) -> dict[str, int]:
         names, width = list(self._source.features), len(self._first)
-        if width < len(names):
-            names = [name for name in names if name != "weight"]
+        for optional in (["weight"], self._source.defaults):
+            names = [name for name in names if name not in optional or width >= len(names)]
         if any(self._first[len(names) :]) or width < len(self._source.required):
             raise self._refusal(f"has {_columns(width)} for the features {', '.join(names)}")
         return {name: place for place, name in enumerate(names[:width])}
