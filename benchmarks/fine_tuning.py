@@ -1,6 +1,7 @@
 """Holds prompts and chats against `transformers` and TRL, and times them side by side.
 
 usage: python -m benchmarks.fine_tuning speed GSM8K FOLDER GPT2
+       python -m benchmarks.fine_tuning speed GSM8K FOLDER SMOLLM2 --chats
        python -m benchmarks.fine_tuning same GSM8K FOLDER KIND=TOKENIZER [KIND=TOKENIZER ...]
 
 FOLDER keeps the data and TRL's environment. A tokenizer is a folder with a tokenizer.json and its
@@ -49,6 +50,19 @@ def as_prompt(problem):
     }
 
 
+def as_chats(problems):
+    """Every other chat has a second round."""
+
+    def turns(problem):
+        return [
+            {"role": role, "content": problem[key]}
+            for role, key in (("user", "question"), ("assistant", "answer"))
+        ]
+
+    for number, problem in enumerate(problems):
+        yield {"messages": turns(problem) + turns(problems[number - 1]) * (number % 2)}
+
+
 def run(python, script, jobs):
     """The results of a contestant's new process, and the wall and CPU seconds of all of it."""
 
@@ -77,9 +91,19 @@ def synthetic(problems, count):
 
 
 def speed(problems, folder, trl, arguments):
-    path = written(folder / "synthetic.jsonl", map(as_prompt, synthetic(problems, arguments.count)))
+    drawn, kind = (
+        list(synthetic(problems, arguments.count)),
+        "smollm2" if arguments.chats else "gpt2",
+    )
+    path = written(
+        folder / "synthetic.jsonl", as_chats(drawn) if arguments.chats else map(as_prompt, drawn)
+    )
     job = {"work": "epoch", "path": path, "rows": ROWS, "length": LENGTH}
-    job |= {"tokenizer": arguments.tokenizers[0], "eos": KINDS["gpt2"][0]}
+    job |= {
+        "tokenizer": arguments.tokenizers[0],
+        "eos": KINDS[kind][0],
+        "chat": arguments.chats and kind,
+    }
     contestants = {
         "tfseq": (sys.executable, "run_packed_prompts.py", [job]),
         "TRL, a process a core": (trl, "run_trl.py", [job | {"processes": os.cpu_count()}]),
@@ -92,8 +116,8 @@ def speed(problems, folder, trl, arguments):
             (result,), whole, cpu = run(*contestant)
             runs[name].append([result.pop("seconds"), whole, cpu, *result.values()])
             print(name, runs[name][-1], file=sys.stderr)
-    print("| | Seconds | With imports | CPU seconds | Batches | Tokens trained on |")
-    print("|---" * 6 + "|")
+    print("| | Seconds | With imports | CPU seconds | Batches | Tokens trained on | Peak MB |")
+    print("|---" * 7 + "|")
     for name, figures in runs.items():
         medians = [statistics.median(column) for column in zip(*figures, strict=True)]
         cells = [*(f"{n:.1f}" for n in medians[:3]), *(f"{n:,.0f}" for n in medians[3:])]
@@ -105,17 +129,7 @@ def same(problems, folder, trl, arguments):
     import tfseq
     from tests.rows.templates.reference import rows_of
 
-    def turns(problem):
-        return [
-            {"role": role, "content": problem[key]}
-            for role, key in (("user", "question"), ("assistant", "answer"))
-        ]
-
-    # Every other chat has a second round.
-    chats = (
-        {"messages": turns(p) + turns(problems[n - 1]) * (n % 2)} for n, p in enumerate(problems)
-    )
-    chat_path = written(folder / "chats.jsonl", chats)
+    chat_path = written(folder / "chats.jsonl", as_chats(problems))
     prompt_path = written(folder / "prompts.jsonl", map(as_prompt, problems))
     prompt = {
         "template": "Question: {question}\nAnswer: {answer}",
@@ -169,6 +183,7 @@ def main():
     parser.add_argument("tokenizers", nargs="+")
     parser.add_argument("--count", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--chats", action="store_true", help="time chats, and not prompts")
     parser.add_argument("--one_process", action="store_true", help="also TRL with its default")
     parser.add_argument("--trl_python", help="a Python that has TRL, instead of a new environment")
     arguments = parser.parse_args()

@@ -49,7 +49,7 @@ def test_no_key_is_left_out(pages):
     sections = [each for each in descendants(Section) if each.__module__.startswith("tfseq.")]
     keys = {key for section in sections for key in section.model_fields}
     # No config has these. tfseq fills them in, for a user's tokenizer and for a chat's column.
-    keys -= {"plugin", "roles", "is_all_trained"}
+    keys -= {"plugin", "roles", "is_all_trained", "is_jinja", "trains_last"}
     assert keys | set(FORMATS) <= {row[0].strip("`") for row in table_rows(pages["config.md"])}
 
 

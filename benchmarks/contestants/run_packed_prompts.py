@@ -1,6 +1,7 @@
 """tfseq's side of the comparison with TRL: a raw file to one epoch of packed, masked batches."""
 
 import json
+import resource
 import sys
 import tempfile
 import time
@@ -17,17 +18,22 @@ def epoch(job, folder):
         "eos": True,
         "max_length": job["length"],
     }
+    corpus = {"path": job["path"]}
+    if job.get("chat"):
+        text |= {"template": "model", "train_on": "assistant", "eos": False}
+        corpus["columns"] = {"text": "messages"}
     config = {
         "cache_dir": folder,
         "features": {"text": text},
-        "data": {"train": {"path": job["path"]}},
+        "data": {"train": corpus},
         "batching": {"method": "packed", "max_tokens": job["rows"] * job["length"]},
     }
     batches = trained = 0
     for batch in make_input_fn(config, epochs=1)().as_numpy_iterator():
         batches += 1
         trained += int(batch["text_loss_mask"].sum())
-    return {"seconds": time.time() - began, "batches": batches, "trained": trained}
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return {"seconds": time.time() - began, "batches": batches, "trained": trained, "mb": peak_mb}
 
 
 if __name__ == "__main__":

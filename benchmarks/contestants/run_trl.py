@@ -1,8 +1,11 @@
 """`datasets` with TRL's SFTTrainer, which prepares the data and is never asked to train."""
 
+import datetime
 import json
 import os
 import pathlib
+import re
+import resource
 import sys
 import tempfile
 import time
@@ -10,6 +13,10 @@ import time
 import datasets
 import transformers
 import trl
+
+
+def peak_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def trainer_for(job, folder, **settings):
@@ -49,6 +56,7 @@ def epoch(job, folder):
         job,
         folder,
         packing=True,
+        assistant_only_loss=bool(job.get("chat")),
         max_length=job["length"],
         per_device_train_batch_size=job["rows"],
         dataset_num_proc=job["processes"],
@@ -57,7 +65,45 @@ def epoch(job, folder):
     for batch in trainer.get_train_dataloader():
         batches += 1
         trained += int((batch["labels"] != -100).sum())
-    return {"seconds": time.time() - began, "batches": batches, "trained": trained}
+    return {"seconds": time.time() - began, "batches": batches, "trained": trained, "mb": peak_mb()}
+
+
+def served(job, folder):
+    """For each chat, what `transformers` makes of it, and TRL's mask; or None if it fails."""
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(job["tokenizer"])
+    today = datetime.datetime.fromisoformat(job["today"])
+    template, marked = (
+        re.sub(
+            r'strftime_now\((".*?")\)',
+            lambda call: today.strftime(call[1]),
+            pathlib.Path(job[key]).read_text(),
+        )
+        for key in ("template", "marked")
+    )
+
+    def applied(chat, count, source=template, **options):
+        given = {"tools": chat["tools"], "chat_template": source}
+        return tokenizer.apply_chat_template(chat["messages"][:count], **given, **options)
+
+    def of(chat):
+        places = [at for at, each in enumerate(chat["messages"]) if each["role"] == "assistant"]
+        with_marks = applied(chat, None, marked, return_assistant_tokens_mask=True)
+        return {
+            "prompts": [
+                applied(chat, at, add_generation_prompt=True, tokenize=False) for at in places
+            ],
+            "texts": [applied(chat, at + 1, tokenize=False) for at in places],
+            "ids": [applied(chat, at + 1, return_dict=False) for at in places],
+            "trl": [with_marks["input_ids"], with_marks["assistant_masks"]],
+        }
+
+    found = []
+    for chat in map(json.loads, pathlib.Path(job["path"]).read_text().split("\n")[:-1]):
+        try:
+            found.append(of(chat))
+        except Exception:
+            found.append(None)
+    return found
 
 
 if __name__ == "__main__":
@@ -65,6 +111,6 @@ if __name__ == "__main__":
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         for number, job in enumerate(json.loads(sys.argv[1])):
-            work = {"rows": rows, "epoch": epoch}[job["work"]]
+            work = {"rows": rows, "epoch": epoch, "served": served}[job["work"]]
             results.append(work(job, os.path.join(scratch, str(number))))
     print(json.dumps(results))

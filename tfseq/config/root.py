@@ -1,5 +1,6 @@
 """The whole config, put together from the settings of each stage."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -15,6 +16,7 @@ from tfseq.rows.encoders import SequenceEncoder, load_encoders
 from tfseq.rows.features import Feature
 from tfseq.rows.questions.rules import Answers
 from tfseq.rows.settings import RowContext, RowSettings, TaskName
+from tfseq.rows.templates.jinja import rendering_of
 from tfseq.rows.windows import Windows
 from tfseq.support.settings import Count, Path, Section
 from tfseq.tokenizers import TokenizerSettings
@@ -112,10 +114,21 @@ class Config(Section):
         return split.model_copy(update={"constants": constants})
 
     def sources(self, mode: Mode) -> list[Source]:
-        columns, is_qa = self.row_settings.columns, self.task == "qa"
+        rows, split, is_qa = self.row_settings, self.split(mode), self.task == "qa"
+        rendered = [name for name, each in self.features.items() if each.is_jinja]
         return [
-            Source(corpus, columns, mode == "train", is_qa, is_inference=mode == "infer")
-            for corpus in self.split(mode).corpora
+            Source(
+                corpus,
+                rows.columns,
+                mode == "train",
+                is_qa,
+                is_inference=mode == "infer",
+                renderings={
+                    name: functools.partial(rendering_of, rows, name, mode, constants)
+                    for name in rendered
+                },
+            )
+            for corpus, constants in zip(split.corpora, split.all_constants, strict=True)
         ]
 
     def batching_for(self, mode: Mode) -> Batching:

@@ -16,7 +16,7 @@ from tfseq.corpus.records import Column
 from tfseq.support import graphs
 
 # Raise this when the same files would give other bytes: a new layout, or a reader's new rule.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _FILES_NAMED = 3
 
 INDEX = Column("index", "int64")

@@ -6,14 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfseq.corpus.chats.messages import CALL_KEYS, REASONING_KEYS, TRAINING_KEYS, USER_ROLES
 from tfseq.corpus.labels import NO_LABEL
-from tfseq.corpus.template_columns import (
-    TRAINING_KEYS,
-    UNSHOWN_KEYS,
-    UNTRAINED,
-    USER_ROLES,
-    is_chat,
-)
+from tfseq.corpus.template_columns import UNTRAINED, is_chat
 from tfseq.corpus.values import ValueSettings, WordList, converter
 from tfseq.errors import DataError, suggest
 from tfseq.support import graphs
@@ -107,7 +102,8 @@ def _turns(name: str, chat: Any) -> tf.Tensor:
     role, content = (chat[key] for key in _OF_TURN)
     for key in sorted(chat.keys() & {*TRAINING_KEYS}):
         role = tf.where(tf.cast(chat[key], tf.bool), role, chat["role"] + UNTRAINED)
-    with tf.control_dependencies(_refusals(chat, UNSHOWN_KEYS, f"A message in {name}")):
+    unshown = (*CALL_KEYS, *REASONING_KEYS)
+    with tf.control_dependencies(_refusals(chat, unshown, f"A message in {name}")):
         return tf.stack([role, content], axis=1)
 
 
@@ -123,11 +119,12 @@ def _inserted(turns: tf.Tensor, role: str, content: tf.Tensor, is_wanted: tf.Ten
 
 
 def _refusals(held: Mapping[str, Any], keys: Collection[str], owner: str) -> list[Any]:
-    """Checks that these keys, which no template shows, hold no text."""
+    """Checks that these keys, which only the reader of files can show, hold no text."""
     return [
         graphs.require(
             tf.reduce_all(tf.strings.regex_full_match(texts, r"\s*(\[\]|null)?\s*")),
-            f"{owner} has {key}, which no template shows. Write that into a message's content.",
+            f"{owner} has {key}, which a dataset of your own cannot show. Use make_input_fn with "
+            "`template: model`, or write that into a message's content.",
         )
         for key in keys
         for texts in tf.nest.flatten(held.get(key, ()), expand_composites=True)

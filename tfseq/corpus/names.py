@@ -1,5 +1,6 @@
 """Finds the classes of labels and tags in a corpus, for `names: auto`."""
 
+import dataclasses
 import pathlib
 from collections.abc import Iterable
 
@@ -18,6 +19,8 @@ MOST_NAMES = 50_000
 
 def names_in(source: Source, cache_dir: str | None) -> dict[str, list[str]]:
     """By feature. It costs a pass over the files, once."""
+    # Rendering chats would need a tokenizer, which may not be built yet.
+    source = dataclasses.replace(source, renderings={})
     entry = entry_for(source, cache_dir, "names")
 
     def build(path: str) -> Manifest:

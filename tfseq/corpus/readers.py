@@ -1,13 +1,15 @@
 """Chooses a corpus's reader, checks the values that it finds, and applies `on_error`."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from tfseq.corpus import values
+from tfseq.corpus.chats.columns import ChatColumns
 from tfseq.corpus.formats.json_array import JSON_ARRAY, is_nested
 from tfseq.corpus.formats.squad import SQUAD
 from tfseq.corpus.frames import frames_of
@@ -17,8 +19,7 @@ from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
 from tfseq.corpus.record_keys import read_keyed
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading, closed_after
 from tfseq.corpus.settings import Corpus
-from tfseq.corpus.source import PART_PREFIX, Source
-from tfseq.corpus.template_columns import TemplateColumn, is_chat
+from tfseq.corpus.source import Source
 from tfseq.errors import DataError
 from tfseq.support.packed_texts import PackedTexts
 
@@ -26,7 +27,7 @@ from tfseq.support.packed_texts import PackedTexts
 def read_texts(sources: Iterable[Source], features: Sequence[str]) -> Iterator[list[str]]:
     """Chunks of these text features' raw texts. Builds no store."""
     for source in sources:
-        reading = read_records(source)
+        reading = read_records(dataclasses.replace(source, renderings={}))
         for chunk, name in ((chunk, name) for chunk in reading.chunks for name in features):
             texts = enumerate(chunk.values.get(name, ()))
             if kept := [_spaced(text).decode() for row, text in texts if row not in chunk.faults]:
@@ -45,7 +46,10 @@ def read_records(source: Source) -> Reading:
     if lacking := source.defaults.keys() - {each.name for each in columns}:
         own = source.columns([*lacking, *(each.name for each in columns)])
         columns = [*own, *(each for each in columns if each not in own)]
-    return Reading(columns, _checked(source, columns, chunks, notices), notices)
+    chats = ChatColumns(source, [each.name for each in columns])
+    return Reading(
+        [*columns, *chats.added], _checked(source, columns, chats, chunks, notices), notices
+    )
 
 
 def read_raw(source: Source) -> Reading:
@@ -77,10 +81,14 @@ def _means_squad(source: Source) -> bool:
 
 
 def _checked(
-    source: Source, columns: list[Column], chunks: Iterator[Chunk], notices: Notices
+    source: Source,
+    columns: list[Column],
+    chats: ChatColumns,
+    chunks: Iterator[Chunk],
+    notices: Notices,
 ) -> Iterator[Chunk]:
     converters: dict[str, Callable[[Any], Any]] = {}
-    for name, kind, rank in columns:
+    for name, kind, rank in (each for each in columns if each.name not in chats.names):
         if (feature := source.all_features.get(name)) and feature.type != "frames":
             converters[name] = values.converter(name, feature, source.is_inference)
         elif kind == "text":
@@ -94,11 +102,10 @@ def _checked(
                 if feature.width and name in chunk.values:
                     folder = os.path.dirname(source.shards[chunk.shard][name])
                     _convert(chunk, name, functools.partial(frames_of, feature.width, folder))
+            chats.convert(chunk, parts)
             for name, convert in converters.items():
-                if is_chat(source.features.get(name)):
-                    _convert_chats(source, chunk, name, parts)
                 # Line files' texts are checked already, and too many to visit one by one.
-                elif not (name in (source.corpus.files or ()) and convert is values.text):
+                if not (name in (source.corpus.files or ()) and convert is values.text):
                     _convert(chunk, name, convert)
             for name, tags in source.features.items():
                 if tags.of and {name, tags.of} <= converters.keys():
@@ -109,7 +116,7 @@ def _checked(
                 raise _first_fault(source, chunk, before[chunk.shard])
             before[chunk.shard] += len(chunk.lines)
             if chunk.faults:
-                _blank_faulty(chunk, columns)
+                _blank_faulty(chunk, [*columns, *chats.added])
             _notice_nul(source, columns, chunk, notices)
             yield chunk
 
@@ -153,23 +160,6 @@ def _convert(chunk: Chunk, name: str, convert: Callable[[Any], Any]) -> None:
                 column[row] = convert(value)
             except ValueError as error:
                 chunk.faults[row] = Malformed(str(error), name)
-
-
-def _convert_chats(source: Source, chunk: Chunk, name: str, parts: Mapping[str, list]) -> None:
-    column = cast(TemplateColumn, source.features[name])
-    own = {
-        key.removeprefix(PART_PREFIX): each
-        for key, each in parts.items()
-        if source.chat_parts[key].lower() != source.key_of(name).lower()
-    }
-
-    def convert(row: int) -> list[list[bytes]]:
-        of_record = {key: each[row] for key, each in own.items()}
-        return column.chat(chats[row], None if source.has_bare_chats else of_record)
-
-    chats = list(chunk.values[name])
-    chunk.values[name] = range(len(chats))
-    _convert(chunk, name, convert)
 
 
 def _count_tags(chunk: Chunk, name: str, of: str, may_be_missing: bool) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 import pydantic
 
+from tfseq.corpus.chats.rendering import Rendering
 from tfseq.corpus.memory import RECORDS_NAME, MemoryRecords
 from tfseq.corpus.pairing import paired_files
 from tfseq.corpus.records import Column, Malformed
@@ -56,7 +57,7 @@ class CommonKeys(Section):
     columns: dict[str, Natural | str] | None = pydantic.Field(None, min_length=1)
     """Where each feature is found: a column's name, its number from 0, or a JSON key such as
     `translation.de`. By default columns are matched to features by name or, without a header, by
-    order. For a chat, it may also say where its `system` and its `prompt` are.
+    order. For a chat, it may also say where its `system`, `prompt` and `tools` are.
     """
     encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     """The encoding of the text files: any that Python knows, such as `utf-16` or `cp1252`."""
@@ -140,6 +141,8 @@ class Source:
     is_inference: bool = False
     # Whether a chat is only its messages' roles and contents, as position format 2 hashed it.
     has_bare_chats: bool = False
+    # By feature with a Jinja template, what gives its settings. That loads its tokenizer.
+    renderings: Mapping[str, Callable[[], Rendering]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def chat_parts(self) -> dict[str, str]:

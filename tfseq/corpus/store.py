@@ -215,6 +215,7 @@ def _reading_options(source: Source) -> list[Any]:
         ]
         + ([each.ignore, source.is_inference] if each.type in ("label", "tags") else [])
         + ([each.model_dump(), source.has_bare_chats] if is_chat(each) else [])
+        + ([dataclasses.asdict(source.renderings[name]())] if name in source.renderings else [])
         for name, each in source.features.items()
     ]
     corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))

@@ -24,7 +24,7 @@ from tfseq.support.packed_texts import edges_of
 from tfseq.support.ragged import Examples, Field
 
 # Raise this when the parts get other bytes, other columns, or other blocks each.
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 MOST_PARTS = 256
 # What one call tokenizes: about a pool. The more text, the more of its words are repeats.
 RUN_BLOCKS, _RUN_BYTES = 256, 2**24

@@ -12,6 +12,10 @@ from tfseq.config import Config
 from tfseq.corpus.dataset_values import converted
 from tfseq.corpus.values import ValueSettings, WordList
 from tfseq.errors import ConfigError, suggest
+from tfseq.rows.encoders import SequenceEncoder
+from tfseq.rows.features import Feature
+from tfseq.rows.templates.by_role import template_by_role
+from tfseq.support.log import logger
 from tfseq.support.ragged import Examples, Field
 
 
@@ -22,6 +26,25 @@ def default_features(config: Config) -> list[str]:
         held = {*named, *config.row_settings.constant_names}
         return [n for n in config.features if {*config.row_settings.needs_of(n, "infer")} <= held]
     return [name for name, each in config.features.items() if each.is_input]
+
+
+def servable(
+    config: Config, encoders: Mapping[str, SequenceEncoder]
+) -> tuple[Config, dict[str, SequenceEncoder]]:
+    """Makes ready-made ids of each chat whose Jinja template no graph can fill in."""
+    features, encoders = dict(config.features), dict(encoders)
+    for name, feature in config.features.items():
+        tokenizer = encoders[name].tokenizer if feature.is_jinja else None
+        if tokenizer and not template_by_role(name, feature, tokenizer):
+            logger.warning(
+                f"features.{name}.template is more than a text for each role, which a SavedModel "
+                f"cannot render. So the export takes the prompt's ids as {name}, padded with -1."
+            )
+            # Its limit is left out, since ids would be cut at the end, where the question is.
+            ids = Feature(type="ids", pad_id=tokenizer.pad_id, embedding_rows=tokenizer.vocab_size)
+            features[name] = ids = ids.model_copy(update={"infer_padding": feature.infer_padding})
+            encoders[name] = SequenceEncoder(ids, None, limit=None, eos_after_cut=False)
+    return config.model_copy(update={"features": features}), encoders
 
 
 class Request:

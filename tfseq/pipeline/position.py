@@ -35,6 +35,8 @@ def plan_fingerprint(config: Config, mode: Mode) -> str:
     apart = {"tokenizer", "embedding_rows", "eos_after_cut"}
     features = {
         name: feature.model_dump(exclude_defaults=True, exclude=apart)
+        # The corpus's hash covers what a Jinja template renders, wherever its file is.
+        | ({"template": "jinja"} if feature.is_jinja else {})
         for name, feature in config.features.items()
     }
     batching = config.batching_for(mode).model_dump(exclude_defaults=True, exclude={*DEVICE_CAPS})

@@ -55,7 +55,7 @@ def released_fingerprints(split: OpenSplit) -> dict[str, str]:
             with contextlib.suppress(VocabularyError):
                 fingerprints[f"tokenizer:{name}"] = earlier.load().fingerprint
     sources = split.config.sources(split.mode)
-    if any(source.chat_parts for source in sources):
+    if any(source.chat_parts and not source.renderings for source in sources):
         bare = (dataclasses.replace(source, has_bare_chats=True) for source in sources)
         corpus = digest([open_store(each, split.config.cache_dir).fingerprint for each in bare])
         filters = split.filter_digests

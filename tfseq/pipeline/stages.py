@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import tensorflow as tf
 
 from tfseq.config import Config, Mode, Split
+from tfseq.corpus.chats.rendering import part_columns
 from tfseq.corpus.questions.token_features import SIDES
 from tfseq.corpus.records import Column
+from tfseq.errors import ConfigError
 from tfseq.rows import cutting, labels, raw, tags, tokenizing, windows
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.features import tags_of
@@ -16,7 +18,9 @@ from tfseq.rows.nested import FitNested
 from tfseq.rows.questions import stages as questions
 from tfseq.rows.questions.token_features import SpreadOverTokens, token_features_in
 from tfseq.rows.settings import RowContext
-from tfseq.rows.templates.stages import CloseTemplate, FillTemplate, MaskTemplate
+from tfseq.rows.templates.by_role import template_by_role
+from tfseq.rows.templates.jinja import TokenizeRendered
+from tfseq.rows.templates.stages import CloseTemplate, FillTemplate, MaskTemplate, TemplateTokens
 from tfseq.rows.templates.truncation import TruncateTemplates
 from tfseq.rows.text_lists import FrameListedTexts, TokenizeList
 from tfseq.support.ragged import Examples
@@ -144,7 +148,7 @@ def stages_for(
     if is_qa:
         stages.add(questions.TokenizeSides(context, stages.schema))
     else:
-        stages.add(*_token_axes(context, stages.schema))
+        stages.add(*_token_axes(context, stages.schema, on_text))
     features = {name: config.features[name] for name in stages.schema.axes}
     samplers: dict[object, Sampler] = {}
     sampled = [name for name in features if features[name].sampling and context.training]
@@ -164,7 +168,7 @@ def stages_for(
     stages.add(*([cutting.DropEmpty()] if context.training else []))
     listed = [each.name for each in stages if isinstance(each, TokenizeList)]
     stages.add(*(FrameListedTexts(context, name) for name in listed))
-    templates = [each for each in stages if isinstance(each, FillTemplate)]
+    templates = [each for each in stages if isinstance(each, TemplateTokens)]
     stages.add(*map(CloseTemplate, templates), cutting.CheckLengths())
     stages.add(TruncateTemplates(context, templates), *map(MaskTemplate, templates))
     for axis in stages.schema.axes.values():
@@ -194,7 +198,7 @@ def _prepare(filters: Sequence[Step], prepare: Callable[[Sequence[Step]], None] 
         prepare(filters)
 
 
-def _token_axes(context: RowContext, schema: Schema) -> Iterator[Stage]:
+def _token_axes(context: RowContext, schema: Schema, before: Sequence[Step]) -> Iterator[Stage]:
     """For each feature with tokens that the examples hold, the stage that gives it its axis."""
     features = context.settings.features
     for name in context.held_in(schema.columns):
@@ -204,13 +208,35 @@ def _token_axes(context: RowContext, schema: Schema) -> Iterator[Stage]:
         elif feature.type == "frames":
             yield ShapeFrames(context, name, schema)
         elif feature.template:
-            yield FillTemplate(context, name)
+            yield _template_tokens(context, name, schema, before)
         elif feature.rank:
             yield TokenizeList(context, name)
         elif tags_of(name, features):
             yield tags.TokenizeWords(context, name)
         else:
             yield tokenizing.TokenizeText(context, [name])
+
+
+def _template_tokens(
+    context: RowContext, name: str, schema: Schema, before: Sequence[Step]
+) -> TemplateTokens:
+    feature, tokenizer = context.settings.features[name], context.encoders[name].tokenizer
+    if part_columns(name)[0].name in schema.columns:
+        for step in (each for each in before if name in each.writes):
+            raise step.fault(
+                f"changes {name}, whose Jinja template has been rendered by then. Change the "
+                "chats in a format of your own, or work on their ids."
+            )
+        return TokenizeRendered(context, name)
+    template = feature.parsed_template
+    if feature.is_jinja and tokenizer:
+        template = template_by_role(name, feature, tokenizer)
+    if not template:
+        raise ConfigError(
+            f"features.{name}.template is more than a text for each role, so only Python can "
+            "render it. Use make_input_fn, with the chats in a file or in `records`."
+        )
+    return FillTemplate(context, name, template)
 
 
 def _labels(context: RowContext, schema: Schema) -> Iterator[Stage]:
@@ -226,7 +252,7 @@ def _labels(context: RowContext, schema: Schema) -> Iterator[Stage]:
 def _parts(context: RowContext, schema: Schema) -> Iterator[Stage]:
     """The stage that gives a long text several rows, if a feature asks for that."""
     for axis in schema.axes.values():
-        if axis.overflow == "split":
+        if axis.overflow == "split" or axis.columns.row in schema.columns:
             yield cutting.SplitIntoPieces(axis)
         elif axis.overflow == "windows" and context.settings.windows:
             yield windows.SlideWindows(axis.name, context.settings.windows)

@@ -130,7 +130,7 @@ def _losses(figures: Figures, filters: list[str]) -> Iterator[Finding]:
     for group, verb in (("dropped", "Dropped as"), ("noted", "Kept, but counted as")):
         for reason, found in figures[group].items():
             # These are what the config asks for, and the figures list them.
-            if reason not in ("split", *filters):
+            if reason not in ("split", "split_by_turn", *filters):
                 message = (
                     f"{verb} {reason}: {found['count']:,} of {figures['examples']:,} examples. "
                     f"{_REMEDIES.get(reason, 'To keep all values, raise max_per_token.')}"

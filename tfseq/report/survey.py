@@ -179,6 +179,8 @@ def _measures(table: Table, axis: TokenAxis, raw: Field, texts: tf.Tensor | None
         # A limit holds for each text of a list, so its longest counts.
         tokens = row_maxima(ids, tf.cast(ids.values.row_lengths(), tf.int32))
         in_words = tf.cast(flat.row_lengths(), tf.int32)
+    if axis.columns.row in table.columns:
+        tokens = table.closed_lengths(axis)
     highest = -tf.ones_like(tokens)
     if ids.dtype.is_integer:
         found = tf.math.unsorted_segment_max(flat.values, row_numbers(flat), flat.nrows())

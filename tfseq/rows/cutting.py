@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfseq.support.ragged import Field, masked, row_counts, row_numbers, where
+from tfseq.support.ragged import Field, masked, row_counts, row_numbers, runs_of_equals, where
 from tfseq.tables import keys
 from tfseq.tables.schema import ColumnType, TokenAxis
 from tfseq.tables.table import ChosenRows, Span, Stage, Table
 from tfseq.tables.tokens import Tokens, joined_tokens
+from tfseq.tokenizers.words import replace_rows, singly
 
 
 class DropEmpty(Stage):
@@ -54,7 +55,11 @@ class ChooseRows(Stage):
 
 
 class SplitIntoPieces(Stage):
-    """Cuts a text that is too long into consecutive pieces, each of which becomes a row."""
+    """Makes a row of each consecutive piece of a text.
+
+    A piece ends where the text is too long, if its axis asks for that, and where one row of a
+    chat ends and the next begins.
+    """
 
     writes = {f"row:{key}": ColumnType(tf.int32, key=key) for key in (keys.PIECE, keys.PIECE_COUNT)}
 
@@ -63,12 +68,22 @@ class SplitIntoPieces(Stage):
 
     def __call__(self, table: Table) -> Table:
         axis, room = self._axis, self._axis.room or 1
-        lengths = table.rows.spans[axis.name].stop
-        numbers = tf.ragged.range(tf.maximum(-(-lengths // room), 1))
-        row = row_numbers(numbers)
-        lengths, ends_with_mark = tf.gather(lengths, row), axis.closes
+        wholes = self._wholes(table)
+        if axis.columns.row in table.columns:
+            rows = runs_of_equals(table[axis.columns.row])
+            table = table.noting("split_by_turn", rows.row_lengths() > 1)
+        before = tf.cumsum(wholes.values, exclusive=True)
+        before -= tf.gather(tf.gather(before, wholes.row_starts()), row_numbers(wholes))
+        if axis.overflow != "split":
+            span = Span(before, before + wholes.values)
+            return in_parts(table, axis, _numbered(wholes.row_splits), span, *self.writes)
+
+        numbers = tf.ragged.range(tf.maximum(-(-wholes.values // room), 1))
+        lengths, before = (tf.gather(x, row_numbers(numbers)) for x in (wholes.values, before))
+        by_row = _numbered(tf.gather(numbers.row_splits, wholes.row_splits))
+        ends_with_mark = axis.closes
         if axis.columns.ends_with_mark in table.columns:
-            example = tf.gather(table.rows.example, row)
+            example = tf.gather(table.rows.example, row_numbers(by_row))
             ends_with_mark = tf.gather(table[axis.columns.ends_with_mark], example)
 
         def edge(number: tf.Tensor) -> tf.Tensor:
@@ -77,8 +92,18 @@ class SplitIntoPieces(Stage):
             is_lone = (place > 0) & (place == lengths - 1) & ends_with_mark & (room > 1)
             return tf.minimum(place, lengths) - tf.cast(is_lone, tf.int32)
 
-        span = Span(edge(numbers.values), edge(numbers.values + 1))
-        return in_parts(table, axis, numbers, span, *self.writes)
+        span = Span(before + edge(numbers.values), before + edge(numbers.values + 1))
+        return in_parts(table, axis, by_row, span, *self.writes)
+
+    def _wholes(self, table: Table) -> tf.RaggedTensor:
+        """For each chosen example, the lengths of the one or more rows that its text is."""
+        if self._axis.columns.row not in table.columns:
+            return singly(table.rows.spans[self._axis.name].stop)
+        rows = runs_of_equals(table[self._axis.columns.row])
+        lengths = rows.with_values(tf.cast(rows.values.row_lengths(), tf.int32))
+        lengths = tf.gather(lengths, table.rows.example)
+        is_empty = lengths.row_lengths() == 0
+        return replace_rows(lengths, is_empty, singly(tf.zeros_like(where(is_empty), tf.int32)))
 
 
 class Frame(Stage):
@@ -154,6 +179,11 @@ def in_parts(
     counts = tf.gather(tf.cast(numbers.row_lengths(), tf.int32), row)
     columns = rows.columns | {number: numbers.values, count: counts}
     return table.with_rows(rows._replace(columns=columns, spans=rows.spans | {axis.name: span}))
+
+
+def _numbered(splits: tf.Tensor) -> tf.RaggedTensor:
+    """Numbers the entries of each row from 0."""
+    return tf.ragged.range(tf.cast(splits[1:] - splits[:-1], tf.int32))
 
 
 def _within(

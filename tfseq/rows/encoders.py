@@ -19,11 +19,13 @@ class SequenceEncoder(tf.Module):
         super().__init__()
         self.tokenizer, self.limit, self.eos_after_cut = tokenizer, limit, eos_after_cut
         self.pad_id = tokenizer.pad_id if tokenizer else feature.pad_id
-        self.bos_id = tokenizer.bos_id if tokenizer and feature.bos else None
-        self.eos_id = tokenizer.eos_id if tokenizer and feature.eos else None
-        self.marks = feature.bos + feature.eos
+        # A Jinja template writes these itself.
+        bos, eos = (each and not feature.is_jinja for each in (feature.bos, feature.eos))
+        self.bos_id = tokenizer.bos_id if tokenizer and bos else None
+        self.eos_id = tokenizer.eos_id if tokenizer and eos else None
+        self.marks = bos + eos
         # Whether only the end of a whole text gets an EOS.
-        self.closes = feature.eos and not eos_after_cut
+        self.closes = eos and not eos_after_cut
 
     @property
     def room(self) -> int | None:

@@ -1,20 +1,23 @@
 """The settings of one feature: a column of the corpus, and how it becomes a tensor."""
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from tfseq.corpus.chats.messages import ASSISTANT
 from tfseq.corpus.values import AUTO, ValueSettings, converter
 from tfseq.errors import suggest
-from tfseq.rows.templates.syntax import ASSISTANT, Template, parse_template
-from tfseq.support.settings import BadSetting, Count, Names, Natural
+from tfseq.rows.templates.syntax import MODEL, Template, names_jinja_file, parse_template
+from tfseq.support.settings import BadSetting, Count, Names, Natural, absolute_path
 from tfseq.tokenizers import AnyTokenizer
 from tfseq.tokenizers.sampling.settings import Sampling
 
 LAST = "last"
 _SEQUENCE_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows"}
-_TEMPLATE_KEYS = {"train_on", "system", "not_special"}
+_TEMPLATE_KEYS = {"train_on", "system", "not_special", "template_options"}
+_SET_BY_CHAT = {"messages", "tools", "add_generation_prompt"}
 _KEYS_OF_TYPE = {
     "text": _SEQUENCE_KEYS
     | _TEMPLATE_KEYS
@@ -28,7 +31,10 @@ _KEYS_OF_TYPE = {
 }
 
 
-def _template(given: Any) -> Any:
+def _template(given: Any, info: pydantic.ValidationInfo) -> Any:
+    given = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if names_jinja_file(given):
+        return absolute_path(given, (info.context or {}).get("folder", ""))
     texts = [*given, *given.values()] if isinstance(given, dict) else [given]
     if given is not None:
         if not all(isinstance(each, str) for each in texts):
@@ -82,9 +88,12 @@ class Feature(ValueSettings):
     """
     template: Annotated[Any, pydantic.AfterValidator(_template)] = None
     """Builds the text from several columns, as in `"Question: {question} Answer: {answer}"`. For a
-    chat, give `chatml`, `llama3`, or a dict with a text for each role, in which `{content}` stands
-    for the message.
+    chat, give `model` for the tokenizer's own Jinja template, the path of a `.jinja` file,
+    `chatml`, `llama3`, or a dict with a text for each role, in which `{content}` stands for the
+    message.
     """
+    template_options: dict[str, pydantic.JsonValue] | None = None
+    """For a Jinja template: further variables, such as `{enable_thinking: false}`."""
     train_on: Names = ()
     """The fields of the template, or the roles of a chat, whose tokens count in the loss. Batches
     then have `<feature>_loss_mask`. For a chat, `last` means the last assistant turn alone.
@@ -116,6 +125,10 @@ class Feature(ValueSettings):
         return None if self.template is None else parse_template(self.template, self.system)
 
     @property
+    def is_jinja(self) -> bool:
+        return self.template == MODEL or names_jinja_file(self.template)
+
+    @property
     def trains_last_turn(self) -> bool:
         """Whether `train_on` is `last`, and that is no role or field of the template."""
         template = self.parsed_template
@@ -136,6 +149,12 @@ class Feature(ValueSettings):
             )
         for key in sorted(changed & _TEMPLATE_KEYS) if self.template is None else ():
             raise BadSetting([key], f"{key} applies only with a `template`. Add one, or remove it.")
+        if self.template_options and not self.is_jinja:
+            raise BadSetting(
+                ["template_options"], "template_options needs a Jinja template. Remove it."
+            )
+        for key in sorted(_SET_BY_CHAT & (self.template_options or {}).keys()):
+            raise BadSetting(["template_options", key], f"each chat sets {key} itself. Remove it.")
         if self.type == "text" and self.tokenizer is None:
             raise ValueError(
                 "a text feature needs a tokenizer, such as "

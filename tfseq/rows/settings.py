@@ -10,7 +10,7 @@ from tfseq.corpus.values import ValueSettings, WordList
 from tfseq.errors import DataError, TemplateError
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.features import Feature, tags_of
-from tfseq.rows.templates.syntax import names_in, prompt_of
+from tfseq.rows.templates.syntax import names_in, optional_in, prompt_of
 from tfseq.rows.windows import Windows
 from tfseq.tables import keys
 from tfseq.tables.schema import Overflow, TokenAxis
@@ -61,15 +61,32 @@ class RowSettings:
         if template and template.is_chat:
             is_alone = self.features.keys() - {keys.WEIGHT} == {name}
             is_all_trained = is_alone and not self.features[name].train_on
-            roles = tuple(template.roles)
-            return {name: TemplateColumn(rank=2, roles=roles, is_all_trained=is_all_trained)}
+            column = TemplateColumn(
+                rank=2,
+                roles=tuple(template.roles),
+                is_all_trained=is_all_trained,
+                is_jinja=template.is_jinja,
+                trains_last=self.features[name].trains_last_turn,
+            )
+            return {name: column}
         if template:
             fields = (each for each in template.names if each not in self.constant_names)
-            defaults = self.features[name].default or {}
+            optional = {each.name: "" for each in optional_in(template.patterns[""])}
+            defaults = optional | (self.features[name].default or {})
             return {each: TemplateColumn(default=defaults.get(each)) for each in fields}
         if tags_of(name, self.features):
             return {name: WordList(rank=1)}
         return {name: self.features[name]}
+
+    def one_row_because(self, name: str) -> str | None:
+        """Why a chat of this feature cannot have a row for each answer, if it cannot."""
+        if self.windows:
+            return "`windows` gives several rows already"
+        for other, each in self.sequences.items():
+            is_alike = each.is_jinja and each.train_on and not each.trains_last_turn
+            if other != name and (is_alike or each.overflow == "split"):
+                return f"features.{other} may give several rows too"
+        return None
 
     def is_plain(self, name: str) -> bool:
         """Whether a feature is one text as its column has it, without a template or tags."""

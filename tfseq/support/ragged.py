@@ -91,3 +91,13 @@ def sorted_by(rows: tf.Tensor, major: tf.Tensor, minor: tf.Tensor | None = None)
     if minor is not None:
         keys = keys * 2**32 + tf.cast(minor, tf.int64)
     return tf.gather(rows, tf.argsort(keys, stable=True))
+
+
+def runs_of_equals(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+    """Groups the equal neighbours in each row: `[[0, 0, 1], []]` gives `[[[0, 0], [1]], []]`."""
+    row, values = row_numbers(rows), rows.values
+    differs = (row[1:] != row[:-1]) | (values[1:] != values[:-1])
+    starts = tf.where(tf.concat([[True], differs], 0)[: tf.size(values)])[:, 0]
+    runs = tf.RaggedTensor.from_row_starts(values, starts, validate=False)
+    splits = tf.searchsorted(starts, rows.row_splits, out_type=tf.int64)
+    return tf.RaggedTensor.from_row_splits(runs, splits, validate=False)

@@ -62,6 +62,8 @@ class AxisColumns(NamedTuple):
     is_trained: str
     # By example: whether its last token is a special one, which no row may hold alone.
     ends_with_mark: str
+    # If a text is several rows, one after another: the number of each token's row.
+    row: str
 
 
 def columns_on(axis: str) -> AxisColumns:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import tensorflow as tf
 
 from tfseq.errors import ConfigError, Error
-from tfseq.support.ragged import Examples, Field, take
+from tfseq.support.ragged import Examples, Field, row_maxima, runs_of_equals, take
 from tfseq.tables.schema import ColumnType, Schema, TokenAxis
 from tfseq.tables.tokens import Tokens
 
@@ -90,7 +90,10 @@ class Table:
         return {name: self[name] for name in self.schema.on(axis) if name in self.columns}
 
     def closed_lengths(self, axis: TokenAxis) -> tf.Tensor:
-        """Each example's tokens, with the EOS that closes them."""
+        """Each example's tokens, with the EOS that closes them; or those of its longest row."""
+        if axis.columns.row in self.columns:
+            rows = runs_of_equals(self[axis.columns.row])
+            return row_maxima(rows, tf.cast(rows.values.row_lengths(), tf.int32))
         return tf.cast(self[axis.columns.ids].row_lengths(), tf.int32) + int(axis.closes)
 
     def filtered_text(self, name: str) -> Field:

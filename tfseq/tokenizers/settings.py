@@ -48,3 +48,11 @@ class TokenizerSettings(Section):
     def cache_key(self) -> str:
         """What a cache must know of the tokenizer beyond its fingerprint."""
         return ""
+
+    def chat_templates(self) -> dict[str, str]:
+        """The Jinja templates that come with it, by name. The usual one is "default"."""
+        return {}
+
+    def named_tokens(self) -> dict[str, str]:
+        """The special tokens that its files name, under keys such as `pad_token`."""
+        return {}

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfseq.adapters.ordering import restore_order
 from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, suggest
-from tfseq.pipeline.export_requests import Request
+from tfseq.pipeline.export_requests import Request, servable
 from tfseq.pipeline.input_fn import InputFn, make_input_fn
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.support.progress import progress
@@ -66,8 +66,9 @@ def _joined(parts: list[Any]) -> Any:
 
 
 def serving_function(task: "Task") -> Callable:
-    request = Request(task.config, _input_features(task))
-    task.preprocessors.append(preprocess := Preprocessor(task.config, task.encoders, request.held))
+    config, encoders = servable(task.config, task.encoders)
+    request = Request(config, _input_features(task))
+    task.preprocessors.append(preprocess := Preprocessor(config, encoders, request.held))
 
     def serve(columns: Examples) -> Batch:
         batch = preprocess(columns)

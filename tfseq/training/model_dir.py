@@ -14,6 +14,7 @@ from tfseq.config.names import unnamed_features, with_names
 from tfseq.config.overrides import Overrides
 from tfseq.config.training import ModelPlugin
 from tfseq.errors import CheckpointError, ConfigError
+from tfseq.rows.templates.syntax import JINJA_SUFFIX, names_jinja_file
 from tfseq.support.compression import compression_suffix
 from tfseq.support.log import logger
 from tfseq.support.writing import write_atomically
@@ -38,6 +39,9 @@ def save_config(model_dir: str, config: Config) -> None:
         for key in sorted(local.files()):
             suffix = compression_suffix(tokenizer[key])
             tokenizer[key] = copies.setdefault(tokenizer[key], f"vocabularies/{name}.{key}{suffix}")
+        if names_jinja_file(template := config.features[name].template):
+            copy = copies.setdefault(template, f"vocabularies/{name}{JINJA_SUFFIX}")
+            settings["features"][name]["template"] = copy
     for original, copy in copies.items():
         with tf.io.gfile.GFile(original, "rb") as file:
             write_atomically(os.path.join(model_dir, copy), file.read())

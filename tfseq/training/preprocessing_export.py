@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfseq.config import Config, ConfigLike, load_config
 from tfseq.corpus.questions.token_features import SIDES
 from tfseq.errors import ConfigError
-from tfseq.pipeline.export_requests import Request, default_features
+from tfseq.pipeline.export_requests import Request, default_features, servable
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.support import graphs
@@ -41,7 +41,8 @@ def export_preprocessing(
     """
     config, folder = load_config(config), os.fspath(folder)
     export.check_destination(folder)
-    module, encoders = tf.Module(), config.encoders("infer")
+    config, encoders = servable(config, config.encoders("infer"))
+    module = tf.Module()
     module.preprocessors = []
     signature = functools.partial(_signature, module, config, encoders)
     if config.task and not (features or then):

@@ -4,9 +4,9 @@ import pathlib
 
 import pyonmttok
 import pytest
-import tensorflow as tf
 import yaml
 
+import tfseq
 from tests import support
 from tfseq import cli
 from tfseq.training import checkpoints, schedule
@@ -77,9 +77,11 @@ def test_the_usual_config_converts_gives_the_same_ids_and_trains(convert, capsys
     assert report.split("Not carried over: ")[1].split(" Check:")[0].count("- ") == 3
     assert "Not carried over: - model_dir: 'run'" in report
 
-    for side, encoder in config.encoders("train").items():
-        (path,) = config.data.train.corpora[0].files[side]
-        assert encoder(tf.constant(support.read_lines(path))).to_list() == expected[side]
+    rows = support.rows_of(
+        tfseq.make_input_fn(config.with_split("eval", config.data.train), "eval")
+    )
+    for side in ("source", "target"):
+        assert rows[f"{side}_ids"].to_list() == expected[side]
 
     settings = yaml.safe_load(pathlib.Path("new/config.yaml").read_text())
     settings["model"]["layers"] = settings["decoding"]["beam_size"] = 1

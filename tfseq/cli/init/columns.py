@@ -20,6 +20,8 @@ _USUAL_NAMES = {
     "context": ("input", "context"),
     "completion": ("completion", "response", "answer", "output"),
     "messages": ("messages", "conversations"),
+    "chosen": ("chosen",),
+    "rejected": ("rejected",),
 }
 KNOWN_NAMES = {"id", "en", "english", *(name for each in _USUAL_NAMES.values() for name in each)}
 
@@ -96,3 +98,8 @@ def as_tags(values: list[Any]) -> float:
 
 def as_chat(values: list[Any]) -> float:
     return all(isinstance(each, list) and all(isinstance(t, dict) for t in each) for each in values)
+
+
+def as_turns(values: list[Any]) -> float:
+    """A prompt or an answer is a text, a message, or a list of messages."""
+    return as_chat(values) or all(isinstance(each, str | dict) for each in values)

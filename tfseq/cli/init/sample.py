@@ -52,7 +52,8 @@ def _keyed(file: CorpusFile, format_: str) -> Sample:
 
 def _leaves(record: dict[str, Any], depth: int = 4) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        if isinstance(value, dict) and depth:
+        is_message = isinstance(value, dict) and ("role" in value or {"from", "value"} <= {*value})
+        if isinstance(value, dict) and depth and not is_message:
             yield from ((f"{key}.{inner}", each) for inner, each in _leaves(value, depth - 1))
         elif value is not None:
             yield key, value

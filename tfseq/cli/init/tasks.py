@@ -10,11 +10,13 @@ from tfseq.cli.init.columns import ColumnGuesser, as_text
 from tfseq.cli.init.draft import Remarks
 from tfseq.cli.init.sample import SAMPLED, Key, sample_of
 from tfseq.cli.init.tokenizer import ChosenTokenizer
+from tfseq.corpus.chats.messages import CHAT_PARTS
 from tfseq.corpus.formats import FORMATS
 from tfseq.corpus.formats.conll import CONLL, CONLLU_COLUMNS, WordLines
 from tfseq.corpus.settings import format_of_suffix
 from tfseq.corpus.source import CorpusFile, known_encoding
 from tfseq.errors import ConfigError
+from tfseq.rows.templates.syntax import MODEL
 
 _AUTO = "auto: those of data.train, sorted. A model's folder keeps the list."
 # The tag that PyTorch's losses leave out.
@@ -181,7 +183,8 @@ def _language_model(plan: Plan, guesser: ColumnGuesser | None) -> None:
         for name in ("prompt", "context", "completion"):
             if guesser.has(name):
                 plan.columns[name] = guesser.take(name, as_text)
-        template = "\n".join(f"{{{name}}}" for name in plan.columns)
+        context = "{?{context}\n?}" * ("context" in plan.columns)
+        template = f"{{prompt}}\n{context}{{completion}}"
         plan.features["text"] = plan.tokenizer.feature(
             eos=True, template=template, train_on="completion", max_length=1024, overflow="truncate"
         )
@@ -194,7 +197,7 @@ def _language_model(plan: Plan, guesser: ColumnGuesser | None) -> None:
 
 def _chat(plan: Plan, guesser: ColumnGuesser | None) -> None:
     assert guesser
-    plan.columns["messages"] = guesser.take("messages", columns.as_chat)
+    names = _chat_columns(plan, guesser)
     end = plan.tokenizer.marks.get("eos", "").strip()
     if not (end or plan.tokenizer.chat_template):
         raise ConfigError("--tokenizer has no EOS token with which to end a turn. Use another.")
@@ -202,12 +205,43 @@ def _chat(plan: Plan, guesser: ColumnGuesser | None) -> None:
         role: f"{role.title()}: {{content}}{end}\n" for role in ("system", "user", "assistant")
     }
     template = plan.tokenizer.chat_template or plain
-    plan.features["messages"] = plan.tokenizer.feature(
-        template=template, train_on="assistant", max_length=2048, overflow="truncate"
+    for name in names:
+        plan.features[name] = plan.tokenizer.feature(
+            template=template,
+            train_on="assistant" if len(names) == 1 else "last",
+            max_length=2048,
+            overflow="truncate",
+        )
+    plan.remarks["features", names[0], "template"] = (
+        "The tokenizer's own."
+        if template == MODEL
+        else "A chat model needs the one it was tuned with."
     )
-    plan.remarks["features", "messages", "template"] = (
-        "A chat model needs the one it was tuned with."
-    )
+
+
+def _chat_columns(plan: Plan, guesser: ColumnGuesser) -> list[str]:
+    """Finds a preference pair, a whole chat, or a prompt and its answer. Returns the features."""
+    is_pair = guesser.has("chosen", "rejected")
+    is_whole = not is_pair and (guesser.has("messages") or not guesser.has("prompt", "completion"))
+    if is_pair:
+        plan.columns = {
+            name: guesser.take(name, columns.as_turns) for name in ("chosen", "rejected")
+        }
+    elif is_whole:
+        plan.columns["messages"] = guesser.take("messages", columns.as_chat)
+    else:
+        plan.columns["messages"] = guesser.take("completion", columns.as_turns)
+    names = list(plan.columns)
+    if not is_whole and guesser.has("prompt"):
+        plan.columns["prompt"] = guesser.take("prompt", columns.as_turns)
+    elif is_pair and guesser.has("messages"):
+        plan.columns["prompt"] = guesser.take("messages", columns.as_chat)
+    # A chat finds these by their names.
+    for part in CHAT_PARTS:
+        if part in guesser.given:
+            plan.columns[part] = guesser.given.pop(part)
+        guesser.unused.pop(part, None)
+    return names
 
 
 _FEATURES: dict[str, Callable[[Plan, ColumnGuesser | None], None]] = {

@@ -3,7 +3,9 @@
 import os
 from typing import Any
 
+from tfseq.rows.templates.syntax import MODEL
 from tfseq.tokenizers import load_tokenizer
+from tfseq.tokenizers.huggingface.settings import HuggingFaceSettings
 
 _MARK_OF_CHAT_TEMPLATE = {"chatml": "<|im_start|>", "llama3": "<|start_header_id|>"}
 
@@ -13,7 +15,7 @@ class ChosenTokenizer:
 
     Attributes:
       marks: The text of `bos` and `eos`, for those that it has.
-      chat_template: The ready one whose special tokens it has, if any.
+      chat_template: `model` if it has its own, or else the ready one whose special tokens it has.
       path_to_build: The model that is to be built, if none was given.
     """
 
@@ -35,6 +37,8 @@ class ChosenTokenizer:
         for name, mark in _MARK_OF_CHAT_TEMPLATE.items():
             if mark in loaded.special_tokens:
                 self.chat_template = name
+        if kind == "huggingface" and HuggingFaceSettings(**self.settings).chat_templates():
+            self.chat_template = MODEL
 
     def feature(self, *marks: str, **settings: Any) -> dict[str, Any]:
         """A text feature, with those of `marks` that this tokenizer has."""

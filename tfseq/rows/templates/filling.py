@@ -8,11 +8,21 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfseq.corpus.chats.messages import SYSTEM
 from tfseq.corpus.template_columns import UNTRAINED
 from tfseq.rows.settings import RowContext
 from tfseq.rows.templates.parts import Origin, Part, Run, stand_apart
 from tfseq.rows.templates.specials import SpecialTokens
-from tfseq.rows.templates.syntax import CONTENT, SYSTEM, Pattern, Slot, Template, filled, prompt_of
+from tfseq.rows.templates.syntax import (
+    CONTENT,
+    Pattern,
+    Slot,
+    Template,
+    filled,
+    optional_in,
+    prompt_of,
+    spelled_out,
+)
 from tfseq.support import graphs
 from tfseq.support.ragged import Examples, counts_so_far, joined, row_counts, row_numbers
 from tfseq.tokenizers.words import singly
@@ -29,7 +39,7 @@ class Filled(NamedTuple):
 
 
 class TextFilling:
-    """An example is one run. There is one for each choice of constants that the config has."""
+    """An example is one run. There is one for each choice of constants and of optional parts."""
 
     def __init__(
         self, name: str, template: Template, context: RowContext, specials: SpecialTokens
@@ -64,7 +74,11 @@ class TextFilling:
         return Filled(singly(tf.range(count)), tf.fill([count, len(self._slots) or 1], "a"))
 
     def __call__(self, examples: Examples) -> Filled:
-        return Filled(singly(self._choice(examples)), self._values(examples))
+        run, values = self._choice(examples), self._values(examples)
+        for place, slot in enumerate(self._slots):
+            if slot.around:
+                run = 2 * run + tf.cast(values[:, place] == "", tf.int32)
+        return Filled(singly(run), values)
 
     def text(self, examples: Examples) -> tf.Tensor:
         """Each example's values, with spaces between them."""
@@ -72,7 +86,7 @@ class TextFilling:
 
     def _values(self, examples: Examples) -> tf.Tensor:
         values = [
-            _trimmed(examples[name]) if trim else examples[name] for name, trim in self._slots
+            _trimmed(examples[name]) if trim else examples[name] for name, trim, _ in self._slots
         ]
         return tf.stack(values or [tf.zeros_like(examples["index"], tf.string)], 1)
 
@@ -86,7 +100,12 @@ class TextFilling:
         return prompt_of(pattern, self._feature.train_on) if self.is_prompt else pattern
 
     def _runs(self, constants: Mapping[str, str]) -> list[Run]:
-        return [self._run(self._pattern(constants), self._feature.train_on)]
+        pattern = self._pattern(constants)
+        choices = itertools.product(*((None, each) for each in optional_in(pattern)))
+        return [
+            self._run(spelled_out(pattern, [*filter(None, empty)]), self._feature.train_on)
+            for empty in choices
+        ]
 
     def _run(self, pattern: Pattern, trained: tuple[str, ...] = ()) -> Run:
         run, slots, ids = [], itertools.count(), self._specials.ids
@@ -194,7 +213,8 @@ class ChatFilling(TextFilling):
     def _runs(self, constants: Mapping[str, str]) -> list[Run]:
         feature = self._feature
         patterns = {role: filled(each, constants) for role, each in self._template.patterns.items()}
-        opening = self._run(() if feature.bos else (self._template.opening,))
+        has_own_bos = feature.bos and not feature.is_jinja
+        opening = self._run(() if has_own_bos else (self._template.opening,))
         system: Pattern = ()
         if self._template.system is not None:
             message = "".join(map(str, filled(self._template.system, constants)))

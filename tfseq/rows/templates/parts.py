@@ -19,8 +19,10 @@ class Origin(enum.IntEnum):
     # Text of the template that is all whitespace.
     SPACE = 1
     SPECIAL = 2
-    FIELD = 3
-    TRAINED_FIELD = 4
+    # Within an answer of a Jinja template.
+    TRAINED_SPECIAL = 3
+    FIELD = 4
+    TRAINED_FIELD = 5
 
 
 # A token's code is its type id times this, plus its origin.
@@ -60,7 +62,8 @@ def trained_tokens(codes: tf.RaggedTensor, kept: tf.Tensor | bool = True) -> tf.
     origin = codes.values % ORIGINS
     is_trained = origin == int(Origin.TRAINED_FIELD)
     follows = previous_in_row(codes.with_values(is_trained & kept))
-    return codes.with_values(is_trained | (follows & (origin == int(Origin.SPECIAL))))
+    closes = follows & (origin == int(Origin.SPECIAL))
+    return codes.with_values(is_trained | closes | (origin == int(Origin.TRAINED_SPECIAL)))
 
 
 def stand_apart(run: Run) -> bool:
@@ -95,47 +98,55 @@ class RunTokenizer:
         origin, text, special_id, slot = (
             tf.gather(list(column), parts.values) for column in zip(*self._parts, strict=True)
         )
-        is_field, is_special = origin >= int(Origin.FIELD), special_id >= 0
         places = tf.stack([tf.cast(row_numbers(of_runs), tf.int32), slot], 1)
-        text = tf.where(is_field, tf.gather_nd(values, places), text)
-        example = row_numbers(parts)
-
+        text = tf.where(origin >= int(Origin.FIELD), tf.gather_nd(values, places), text)
         if self._by_part:
             ids = _without_specials(self._tokenizer.encode(text), self._tokenizer)
         else:
-            ids = self._in_stretches(text, special_id, example)
-        ids = replace_rows(ids, is_special, singly(tf.boolean_mask(special_id, is_special)))
-
-        fields = running_count(is_field)
-        number = fields[1:] - tf.gather(tf.gather(fields, parts.row_splits), example)
-        codes = tf.cast(tf.maximum(number - 1, 0), tf.int32) * ORIGINS + origin
-        by_example = regroup(ids, parts.row_splits)
-        part = row_numbers(ids)
-        codes, run = (tf.gather(each, part) for each in (codes, row_numbers(of_runs)))
-        return RunTokens(by_example, by_example.with_values(codes), run)
-
-    def _in_stretches(
-        self, text: tf.Tensor, special_id: tf.Tensor, example: tf.Tensor
-    ) -> tf.RaggedTensor:
-        """The ids of each part. A stretch is all that stands between two special tokens."""
-        is_first = example != previous(example, -1)
-        before = tf.where(is_first, -1, previous(special_id, -1))
-        is_last = tf.concat([is_first, [True]], 0)[1:]
-        after = tf.where(is_last, -1, tf.concat([special_id, [-1]], 0)[1:])
-        opens = (special_id < 0) & (is_first | (before >= 0))
-        firsts, lasts = where(opens), where((special_id < 0) & (is_last | (after >= 0)))
-        # A special token has no text, so it may join any stretch.
-        stretch = tf.maximum(running_count(opens)[1:] - 1, 0)
-        count = tf.size(firsts)
-        texts = tf.strings.unsorted_segment_join(text, stretch, tf.maximum(count, 1))[:count]
-        ids, _, ends = self._tokenizer.encode_between(
-            texts, tf.gather(before, firsts), tf.gather(after, lasts)
+            ids = in_stretches(self._tokenizer, text, special_id, row_numbers(parts))
+        ids = with_specials(ids, special_id)
+        by_example, part = regroup(ids, parts.row_splits), row_numbers(ids)
+        codes = tf.gather(codes_of(parts.with_values(origin)), part)
+        return RunTokens(
+            by_example, by_example.with_values(codes), tf.gather(row_numbers(of_runs), part)
         )
 
-        edges = tf.cumsum(tf.pad(tf.strings.length(text, "UTF8_CHAR"), [[1, 0]]))
-        start, stop = (
-            tf.gather(tf.gather(edges, each), row_numbers(ids)) for each in (firsts, lasts + 1)
-        )
-        last_character = tf.minimum(start + tf.maximum(ends.values, 1), stop) - 1
-        splits = tf.searchsorted(last_character, edges, out_type=tf.int64)
-        return tf.RaggedTensor.from_row_splits(ids.values, splits, validate=False)
+
+def with_specials(ids: tf.RaggedTensor, special_id: tf.Tensor) -> tf.RaggedTensor:
+    """Gives each part that is a special token its id. That of any other part is -1."""
+    is_special = special_id >= 0
+    return replace_rows(ids, is_special, singly(tf.boolean_mask(special_id, is_special)))
+
+
+def codes_of(origins: tf.RaggedTensor) -> tf.Tensor:
+    """The code of each part, from the origins of each example's parts."""
+    fields = running_count(origins.values >= int(Origin.FIELD))
+    number = fields[1:] - tf.gather(tf.gather(fields, origins.row_splits), row_numbers(origins))
+    return tf.cast(tf.maximum(number - 1, 0), tf.int32) * ORIGINS + origins.values
+
+
+def in_stretches(
+    tokenizer: Tokenizer, text: tf.Tensor, special_id: tf.Tensor, example: tf.Tensor
+) -> tf.RaggedTensor:
+    """The ids of each part. A stretch is all that stands between two special tokens."""
+    is_first = example != previous(example, -1)
+    before = tf.where(is_first, -1, previous(special_id, -1))
+    is_last = tf.concat([is_first, [True]], 0)[1:]
+    after = tf.where(is_last, -1, tf.concat([special_id, [-1]], 0)[1:])
+    opens = (special_id < 0) & (is_first | (before >= 0))
+    firsts, lasts = where(opens), where((special_id < 0) & (is_last | (after >= 0)))
+    # A special token has no text, so it may join any stretch.
+    stretch = tf.maximum(running_count(opens)[1:] - 1, 0)
+    count = tf.size(firsts)
+    texts = tf.strings.unsorted_segment_join(text, stretch, tf.maximum(count, 1))[:count]
+    ids, _, ends = tokenizer.encode_between(
+        texts, tf.gather(before, firsts), tf.gather(after, lasts)
+    )
+
+    edges = tf.cumsum(tf.pad(tf.strings.length(text, "UTF8_CHAR"), [[1, 0]]))
+    start, stop = (
+        tf.gather(tf.gather(edges, each), row_numbers(ids)) for each in (firsts, lasts + 1)
+    )
+    last_character = tf.minimum(start + tf.maximum(ends.values, 1), stop) - 1
+    splits = tf.searchsorted(last_character, edges, out_type=tf.int64)
+    return tf.RaggedTensor.from_row_splits(ids.values, splits, validate=False)

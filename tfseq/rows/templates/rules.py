@@ -1,8 +1,9 @@
 """What a template asks of a config, before any tokenizer is loaded."""
 
+from tfseq.corpus.chats.messages import ASSISTANT
 from tfseq.errors import suggest
 from tfseq.rows.settings import RowSettings
-from tfseq.rows.templates.syntax import CONTENT, Template, names_in
+from tfseq.rows.templates.syntax import CONTENT, Template, names_in, optional_in
 from tfseq.support.settings import BadSetting
 from tfseq.tables import keys
 
@@ -63,5 +64,12 @@ def _check_training(name: str, template: Template, settings: RowSettings) -> Non
             raise BadSetting(
                 ["train_on"], f"{each!r} is no {what} of the template. {suggest(each, known)}"
             )
+    if template.is_jinja and feature.trained not in ((), (ASSISTANT,)):
+        raise BadSetting(
+            ["train_on"], "a Jinja template tells only where answers are. Use assistant or last."
+        )
+    for slot in (each for pattern in template.patterns.values() for each in optional_in(pattern)):
+        if slot.name in feature.train_on:
+            raise BadSetting(["train_on"], f"{slot.name} is in an optional part. Move it out.")
     if feature.system is not None and "system" not in template.patterns:
         raise BadSetting(["system"], "it needs a chat's template with the role `system`. Add that.")

@@ -9,6 +9,7 @@ from tfseq.rows.settings import RowContext
 from tfseq.rows.templates.filling import ChatFilling, TextFilling
 from tfseq.rows.templates.parts import ORIGINS, Origin, RunTokenizer, is_of_field, trained_tokens
 from tfseq.rows.templates.specials import SpecialTokens
+from tfseq.rows.templates.syntax import Template
 from tfseq.rows.tokenizing import Tokenizing
 from tfseq.support.ragged import (
     Examples,
@@ -16,6 +17,7 @@ from tfseq.support.ragged import (
     masked,
     previous_in_row,
     row_counts,
+    row_maxima,
     row_numbers,
 )
 from tfseq.tables import keys
@@ -26,27 +28,73 @@ from tfseq.tokenizers.whitespace import LookupTokenizer
 from tfseq.tokenizers.wordpiece import WordPieceTokenizer
 
 
-class FillTemplate(Tokenizing):
-    """Fills a template or a chat in, and tokenizes it. A token's `unit` is its part's code.
+class TemplateTokens(Tokenizing):
+    """Gives a template or a chat its tokens. A token's `unit` is its part's code.
 
     Attributes:
+      is_prompt: Whether a text ends where the model is to go on.
       turn: The column with the number of each token's turn, if whole turns may be cut.
       last_field: The number of the template's last field.
     """
 
-    def __init__(self, context: RowContext, name: str) -> None:
+    last_field = 0
+
+    def __init__(self, context: RowContext, name: str, is_chat: bool) -> None:
         super().__init__(context, [name])
-        self.feature, tokenizer = context.settings.features[name], self.tokenizer
-        template, specials = (
-            self.feature.parsed_template,
-            SpecialTokens(tokenizer, self.feature.not_special),
+        self.feature, self.is_chat = context.settings.features[name], is_chat
+        self.is_prompt = context.mode == "infer" and bool(self.feature.train_on)
+        (axis,), self._own = self.axes, columns_on(name)
+        if self.is_prompt:
+            # A model can continue only the whole of a prompt.
+            overflow = "truncate" if axis.overflow == "split" else axis.overflow
+            axis = dataclasses.replace(axis, eos_id=None, overflow=overflow)
+        self.axis, self.axes = axis, [axis]
+        loses_turns = is_chat and (self.is_prompt or self.feature.trains_last_turn)
+        self.turn = f"{name}:turn" if loses_turns else ""
+        numbers = dict.fromkeys(
+            filter(None, (self._own.unit, self.turn)), ColumnType(tf.int32, 1, axis=name)
         )
-        assert template, "only a feature with a template gets this stage"
+        self.writes = {
+            **self.writes,
+            **numbers,
+            self._own.is_content: ColumnType(tf.bool, 1, axis=name),
+        }
+
+    @property
+    def least_type_of_eos(self) -> int:
+        """EOS belongs to the last field, even if that is empty, unless the text is in parts."""
+        return 0 if self.axis.has_parts else self.last_field
+
+    def own_end(self, tokens: Examples) -> tf.Tensor:
+        """Flags the EOS with which the template ends a text, and the whitespace after that."""
+        ids, codes = tokens[self._own.ids], tokens[self._own.unit]
+        origin = codes.values % ORIGINS
+        shows = origin != int(Origin.SPACE)
+        total = tf.gather(row_counts(codes, shows), row_numbers(codes))
+        is_end = shows & (counts_so_far(codes, shows) == total) & (ids.values == self.axis.eos_id)
+        is_end &= (origin == int(Origin.SPECIAL)) & (codes.values // ORIGINS >= self.last_field)
+        return counts_so_far(codes, is_end) > 0
+
+    def opened_turn(self, tokens: Examples) -> tf.Tensor:
+        """By row, the number of the turn that a chat's prompt opens."""
+        turns = tokens[self.turn]
+        is_said = is_of_field(tokens[self._own.unit])
+        return row_maxima(turns, tf.where(is_said, turns.values, 0)) + 1
+
+
+class FillTemplate(TemplateTokens):
+    """Fills in a template of fields, or one with a text for each role, and tokenizes it."""
+
+    def __init__(self, context: RowContext, name: str, template: Template) -> None:
+        super().__init__(context, name, template.is_chat)
+        tokenizer = self.tokenizer
+        specials = SpecialTokens(tokenizer, self.feature.not_special)
         kind = ChatFilling if template.is_chat else TextFilling
         self.filling = filling = kind(name, template, context, specials)
         texts = [part.text for run in filling.runs for part in run]
         owner, shown = f"features.{name}.template", context.settings.constants_of(name)
-        specials.refuse_misspelt(texts, owner)
+        if not self.feature.is_jinja:
+            specials.refuse_misspelt(texts, owner)
         constants = {given.get(each, "") for given in context.settings.constants for each in shown}
         specials.refuse_unknown(texts, constants, owner)
 
@@ -59,23 +107,6 @@ class FillTemplate(Tokenizing):
         by_part = splits_at_spaces and filling.parts_stand_apart
         self._tokenize_runs = RunTokenizer(filling.runs, tokenizer, by_part)
         self.last_field = max(len(filling.fields) - 1, 0)
-
-        (axis,), self._own = self.axes, columns_on(name)
-        if filling.is_prompt:
-            # A model can continue only the whole of a prompt.
-            overflow = "truncate" if axis.overflow == "split" else axis.overflow
-            axis = dataclasses.replace(axis, eos_id=None, overflow=overflow)
-        self.axis, self.axes = axis, [axis]
-        loses_turns = template.is_chat and (filling.is_prompt or self.feature.trains_last_turn)
-        self.turn = f"{name}:turn" if loses_turns else ""
-        numbers = dict.fromkeys(
-            filter(None, (self._own.unit, self.turn)), ColumnType(tf.int32, 1, axis=name)
-        )
-        self.writes = {
-            **self.writes,
-            **numbers,
-            self._own.is_content: ColumnType(tf.bool, 1, axis=name),
-        }
         self._check_room()
 
     @property
@@ -86,11 +117,6 @@ class FillTemplate(Tokenizing):
             run[0].special_id == self.axis.bos_id or run[-1].special_id == self.axis.eos_id
             for run in filter(None, runs)
         )
-
-    @property
-    def least_type_of_eos(self) -> int:
-        """EOS belongs to the last field, even if that is empty, unless the text is in parts."""
-        return 0 if self.axis.has_parts else self.last_field
 
     def tokenize(self, texts: Examples) -> Examples:
         filled = self.filling(texts)
@@ -104,16 +130,6 @@ class FillTemplate(Tokenizing):
 
     def whole_text(self, name: str, texts: Examples) -> tf.Tensor:
         return self.filling.text(texts)
-
-    def own_end(self, tokens: Examples) -> tf.Tensor:
-        """Flags the EOS with which the template ends a text, and the whitespace after that."""
-        ids, codes = tokens[self._own.ids], tokens[self._own.unit]
-        origin = codes.values % ORIGINS
-        shows = origin != int(Origin.SPACE)
-        total = tf.gather(row_counts(codes, shows), row_numbers(codes))
-        is_end = shows & (counts_so_far(codes, shows) == total) & (ids.values == self.axis.eos_id)
-        is_end &= (origin == int(Origin.SPECIAL)) & (codes.values // ORIGINS >= self.last_field)
-        return counts_so_far(codes, is_end) > 0
 
     def _without_frame(self, tokens: Examples) -> Examples:
         """Leaves out the template's own BOS and EOS, where the feature frames every row."""
@@ -149,7 +165,7 @@ class FillTemplate(Tokenizing):
 class CloseTemplate(Stage):
     """Ends a whole text with EOS, unless the template has, and flags the tokens to train on."""
 
-    def __init__(self, template: FillTemplate) -> None:
+    def __init__(self, template: TemplateTokens) -> None:
         self._template, self._axis, name = template, template.axis, template.name
         own, writes = self._axis.columns, {}
         if self._axis.closes:
@@ -174,7 +190,9 @@ class CloseTemplate(Stage):
             is_earned = is_last & (codes.values % ORIGINS == int(Origin.TRAINED_FIELD))
             columns[_earns_eos(self._axis.name)] = codes.with_values(tf.cast(is_earned, tf.float32))
         if own.ends_with_mark in self.writes:
-            columns[own.ends_with_mark] = _last_of_rows(codes) % ORIGINS == int(Origin.SPECIAL)
+            last = _last_of_rows(codes) % ORIGINS
+            is_stop_token = last == int(Origin.TRAINED_SPECIAL)
+            columns[own.ends_with_mark] = (last == int(Origin.SPECIAL)) | is_stop_token
         return table.with_columns(columns)
 
     def _closed(self, table: Table) -> Examples:
@@ -195,7 +213,7 @@ class CloseTemplate(Stage):
 class MaskTemplate(Stage):
     """Adds a template's type ids and, with `train_on`, its loss mask."""
 
-    def __init__(self, template: FillTemplate) -> None:
+    def __init__(self, template: TemplateTokens) -> None:
         self._name = name = template.name
         self._least = template.least_type_of_eos
         self._types, self._of_eos, self._mask = (

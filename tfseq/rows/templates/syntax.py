@@ -5,16 +5,26 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from tfseq.corpus.chats.messages import ASSISTANT, SYSTEM, USER
 from tfseq.errors import suggest
 
-CONTENT, SYSTEM, ASSISTANT = "content", "system", "assistant"
-_MARKUP = re.compile(r"\{\{|\}\}|\{(?P<name>\w[\w.-]*)(?P<trim>\|trim)?\}|[{}]")
+CONTENT = "content"
+# The template that comes with the tokenizer, and how the path of another one ends.
+MODEL, JINJA_SUFFIX = "model", ".jinja"
+_FIELD = r"\{(?P<name>\w[\w.-]*)(?P<trim>\|trim)?\}"
+_PLAIN = r"(?:[^{}]|\{\{|\}\})*?"
+# A field, which `{?` and `?}` may enclose together with some text; or a brace.
+_MARKUP = re.compile(
+    rf"\{{\{{|\}}\}}|(?:\{{\?(?P<before>{_PLAIN}))?{_FIELD}(?(before)(?P<after>{_PLAIN})\?\}})|[{{}}]"
+)
+# Each choice of them is a template of its own.
+_MOST_OPTIONAL = 4
 # A system message is prose, and may hold JSON, so only a name in braces is markup there.
 _SYSTEM_MARKUP = re.compile(r"\{(?P<escaped>\{\w+\})\}|\{(?P<name>\w+)\}")
 # What makes a tag of a constant, as in <2{language}>, >>{language}<< and __{language}__.
 _OPENING = re.compile(r"([<\[][|\w]*|>>|__)\Z")
 _CLOSING = re.compile(r"[|\w]*[>\]]|<<|__")
-_ROLES = ("system", "user", "assistant")
+_ROLES = (SYSTEM, USER, ASSISTANT)
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 
 # By name: what opens a chat, and a turn, with ROLE for its role.
@@ -33,6 +43,8 @@ class Slot(NamedTuple):
     name: str
     # Whether whitespace at the ends of its value is removed.
     trim: bool = False
+    # The texts before and after it, if those are left out when it is empty.
+    around: tuple[str, str] | None = None
 
 
 Pattern = tuple[str | Slot, ...]
@@ -46,6 +58,8 @@ class Template:
     opening: str = ""
     # The system message of a chat that has none.
     system: Pattern | None = None
+    # With a Jinja template, the patterns only name the usual roles.
+    is_jinja: bool = False
 
     @property
     def is_chat(self) -> bool:
@@ -82,7 +96,7 @@ class Template:
     def own_text(self, constants: Mapping[str, str]) -> str:
         """All but the fields."""
         patterns = [*self.patterns.values(), self.system or ()]
-        items = (item for each in patterns for item in filled(each, constants))
+        items = (item for each in patterns for item in spelled_out(filled(each, constants)))
         return " ".join(item for item in items if isinstance(item, str))
 
 
@@ -99,7 +113,13 @@ def parse_template(given: str | Mapping[str, str], system: str | None = None) ->
     return dataclasses.replace(template, system=_merged([*items, system[end:]]))
 
 
+def names_jinja_file(given: object) -> bool:
+    return isinstance(given, str) and given.endswith(JINJA_SUFFIX) and "{" not in given
+
+
 def _parse_patterns(given: str | Mapping[str, str]) -> Template:
+    if given == MODEL or names_jinja_file(given):
+        return Template(dict.fromkeys(_ROLES, (Slot(CONTENT),)), is_jinja=True)
     if isinstance(given, str) and given in _READY:
         opening, turn = _READY[given]
         return Template({role: _parse(turn.replace("ROLE", role)) for role in _ROLES}, opening)
@@ -107,13 +127,17 @@ def _parse_patterns(given: str | Mapping[str, str]) -> Template:
         if not names_in(pattern := _parse(given)):
             raise ValueError(
                 f"found {given!r}, which has no field such as {{text}}, and is no ready template. "
-                f"{suggest(given, _READY)}"
+                f"{suggest(given, [MODEL, *_READY])}"
             )
+        if len(optional_in(pattern)) > _MOST_OPTIONAL:
+            raise ValueError(f"a template may have {_MOST_OPTIONAL} optional parts. Remove some.")
         return Template({"": pattern})
     if not given or "" in given:
         raise ValueError("a chat's template needs a text for each role, by the role's name.")
     patterns = {role: _parse(text) for role, text in given.items()}
     for role, pattern in patterns.items():
+        if optional_in(pattern):
+            raise ValueError(f"found {given[role]!r} for {role}, but a turn has no optional part.")
         if names_in(pattern).count(CONTENT) != 1:
             raise ValueError(f"found {given[role]!r} for {role}. Put {{{CONTENT}}} in it, once.")
     return Template(patterns)
@@ -123,13 +147,27 @@ def names_in(pattern: Pattern) -> list[str]:
     return [item.name for item in pattern if isinstance(item, Slot)]
 
 
+def optional_in(pattern: Pattern) -> list[Slot]:
+    return [item for item in pattern if isinstance(item, Slot) and item.around]
+
+
+def spelled_out(pattern: Pattern, empty: Collection[Slot] = ()) -> Pattern:
+    """With the text of each optional part around its field, unless that is among the `empty`."""
+    items: list[str | Slot] = []
+    for item in pattern:
+        around = item.around if isinstance(item, Slot) and item not in empty else None
+        items += [around[0], item, around[1]] if around else [item]
+    return _merged(items)
+
+
 def filled(pattern: Pattern, values: Mapping[str, str]) -> Pattern:
     """With these values in their slots, as text of the template."""
 
     def item_for(slot: Slot) -> str | Slot:
         if slot.name not in values:
             return slot
-        return values[slot.name].strip() if slot.trim else values[slot.name]
+        value = values[slot.name].strip() if slot.trim else values[slot.name]
+        return value.join(slot.around) if slot.around and value else value
 
     return _merged(item_for(item) if isinstance(item, Slot) else item for item in pattern)
 
@@ -153,9 +191,14 @@ def _parse(text: str) -> Pattern:
             around = text[max(found.start() - 20, 0) : found.end() + 20]
             raise ValueError(
                 f"found a lone {found[0]} in {around!r}. Write a field as {{name}} or "
-                "{name|trim}, and a brace itself twice."
+                "{name|trim}, an optional part with one field as {?text {name}?}, and a brace "
+                "itself twice."
             )
-        slot = Slot(found["name"], bool(found["trim"])) if found["name"] else found[0][0]
+        slot: str | Slot = found[0][0]
+        if found["name"]:
+            sides = [re.sub(r"([{}])\1", r"\1", found[key] or "") for key in ("before", "after")]
+            around_slot = None if found["before"] is None else (sides[0], sides[1])
+            slot = Slot(found["name"], bool(found["trim"]), around_slot)
         items += [text[end : found.start()], slot]
         end = found.end()
     return _merged([*items, text[end:]])

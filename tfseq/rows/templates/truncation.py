@@ -7,9 +7,8 @@ from collections.abc import Hashable, Mapping, Sequence
 import tensorflow as tf
 
 from tfseq.rows.settings import RowContext
-from tfseq.rows.templates.filling import ChatFilling
 from tfseq.rows.templates.parts import ORIGINS, Origin, Run, is_of_field, trained_tokens
-from tfseq.rows.templates.stages import FillTemplate
+from tfseq.rows.templates.stages import FillTemplate, TemplateTokens
 from tfseq.support.ragged import (
     Examples,
     counts_so_far,
@@ -18,6 +17,7 @@ from tfseq.support.ragged import (
     row_maxima,
     row_numbers,
     row_sums,
+    runs_of_equals,
     sorted_by,
     take,
     where,
@@ -34,11 +34,11 @@ Cuts = Mapping[Hashable, tf.Tensor]
 class TruncateTemplates(Stage):
     """Cuts all templates at once, so that what several of them show is cut alike in each."""
 
-    def __init__(self, context: RowContext, templates: Sequence[FillTemplate]) -> None:
+    def __init__(self, context: RowContext, templates: Sequence[TemplateTokens]) -> None:
         self._cutters = [
-            _ChatCutter(each)
-            if isinstance(each.filling, ChatFilling)
-            else _FieldCutter(each, context)
+            _FieldCutter(each, context)
+            if isinstance(each, FillTemplate) and not each.is_chat
+            else _ChatCutter(each)
             for each in templates
         ]
 
@@ -56,7 +56,7 @@ class TruncateTemplates(Stage):
 class _Cutter(abc.ABC):
     """Cuts the closed texts of one template to `room` tokens."""
 
-    def __init__(self, template: FillTemplate) -> None:
+    def __init__(self, template: TemplateTokens) -> None:
         self.template, self._own, axis = template, template.axis.columns, template.axis
         self.room = axis.room if axis.overflow == "truncate" and axis.room else NO_LIMIT
 
@@ -84,6 +84,8 @@ class _Cutter(abc.ABC):
 
 class _FieldCutter(_Cutter):
     """The longest fields are cut first. A column that other templates show is cut as in those."""
+
+    template: FillTemplate
 
     def __init__(self, template: FillTemplate, context: RowContext) -> None:
         super().__init__(template)
@@ -115,7 +117,7 @@ class _FieldCutter(_Cutter):
     def _kept(self, tokens: Examples, cuts: Cuts) -> tf.Tensor:
         codes, limits = tokens[self._own.unit], self._limits(cuts)
         kept = longest_first(codes, self.room, limits)
-        if self.template.filling.is_prompt:
+        if self.template.is_prompt:
             return from_end(codes, kept, self.room)
         if self._ends_where_it_is_cut:
             last = self.template.last_field
@@ -148,8 +150,10 @@ class _ChatCutter(_Cutter):
         return cuts[self._TURNS] < 0 if is_side else False
 
     def _kept(self, tokens: Examples, cuts: Cuts) -> tf.Tensor:
-        codes, is_prompt = tokens[self._own.unit], self.template.filling.is_prompt
+        codes, is_prompt = tokens[self._own.unit], self.template.is_prompt
         kept = tf.ones_like(codes.values, tf.bool)
+        if self._own.row in tokens:
+            return from_start(runs_of_equals(tokens[self._own.row]).values, kept, self.room)
         if self.template.feature.trains_last_turn and self._TURNS in cuts:
             kept = self._early_turns(tokens).without(-cuts[self._TURNS])
         elif is_prompt:
@@ -169,11 +173,11 @@ class _ChatCutter(_Cutter):
 
     def _answer(self, tokens: Examples) -> tf.Tensor:
         """By row, the number of the turn that is trained on, or that a prompt opens."""
+        if self.template.is_prompt:
+            return self.template.opened_turn(tokens)
         turns, codes = tokens[self.template.turn], tokens[self._own.unit]
-        if not self.template.filling.is_prompt:
-            is_trained = codes.values % ORIGINS == int(Origin.TRAINED_FIELD)
-            return row_maxima(turns, tf.where(is_trained, turns.values, 0))
-        return row_maxima(turns, tf.where(is_of_field(codes), turns.values, 0)) + 1
+        is_trained = codes.values % ORIGINS == int(Origin.TRAINED_FIELD)
+        return row_maxima(turns, tf.where(is_trained, turns.values, 0))
 
 
 def field_limits(codes: tf.RaggedTensor, room: int, numbers: Sequence[int]) -> tf.Tensor:

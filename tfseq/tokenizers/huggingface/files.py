@@ -14,7 +14,11 @@ from tfseq.support.log import logger
 HUB = "hf://"
 TOKENIZER, CONFIG = "tokenizer.json", "tokenizer_config.json"
 # The files beside a tokenizer.json, by the key of the settings that can name another.
-_BESIDE = {"config": CONFIG, "special_tokens_map": "special_tokens_map.json"}
+_BESIDE = {
+    "config": CONFIG,
+    "special_tokens_map": "special_tokens_map.json",
+    "chat_template": "chat_template.jinja",
+}
 _NO_CONFIG = (
     f"The {CONFIG} of %s is neither in reach nor in the cache. If it names other special tokens "
     "than the post-processor does, set bos_token, eos_token and pad_token."

@@ -1,12 +1,13 @@
 """The settings of `type: huggingface`."""
 
 import functools
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pydantic
 import tensorflow as tf
 
 from tfseq.errors import VocabularyError
+from tfseq.support.json_text import read_text
 from tfseq.support.settings import BadSetting, Path
 from tfseq.tokenizers.huggingface import files, folder
 from tfseq.tokenizers.huggingface.parts import Unsupported
@@ -29,6 +30,10 @@ class HuggingFaceSettings(TokenizerSettings):
     """The `tokenizer_config.json`. By default it is the one beside the model, if there is one."""
     special_tokens_map: Path | None = None
     """The `special_tokens_map.json`. By default it is the one beside the model, if there is one."""
+    chat_template: Path | None = None
+    """The `chat_template.jinja`, for `template: model`. By default it is the one beside the model
+    or, if there is none, the template in the config.
+    """
     as_is: bool = False
     """Use `tokenizer.json` as it is, and take only `bos_token`, `eos_token` and `pad_token` from
     the config. By default the other files may add tokens and set options such as `do_lower_case`,
@@ -54,7 +59,7 @@ class HuggingFaceSettings(TokenizerSettings):
         return self
 
     def load(self) -> HuggingFaceTokenizer:
-        paths = self.files()
+        paths = {key: path for key, path in self.files().items() if key != "chat_template"}
         contents = tuple((key, path, files.read(path)) for key, path in paths.items())
         named = tuple((role, getattr(self, f"{role}_token")) for role in _ROLES)
         return _load(contents, named, self.as_is)
@@ -67,8 +72,27 @@ class HuggingFaceSettings(TokenizerSettings):
 
     def files(self) -> dict[str, str]:
         found = files.locate(self.model, self.revision)
-        given = {"config": self.config, "special_tokens_map": self.special_tokens_map}
+        given = {
+            key: getattr(self, key) for key in ("config", "special_tokens_map", "chat_template")
+        }
         return found | {key: path for key, path in given.items() if path}
+
+    def chat_templates(self) -> dict[str, str]:
+        if path := self.files().get("chat_template"):
+            return {"default": read_text(path, "utf-8-sig")}
+        found = self._parsed("config").get("chat_template") or []
+        if isinstance(found, list):
+            return {each["name"]: each["template"] for each in found}
+        return found if isinstance(found, dict) else {"default": found}
+
+    def named_tokens(self) -> dict[str, str]:
+        saved = folder.folder_settings({}, *map(self._parsed, ("config", "special_tokens_map")))
+        named = {key: folder.content_of(saved[key]) for key in saved if key.endswith("_token")}
+        return {key: each for key, each in named.items() if isinstance(each, str)}
+
+    def _parsed(self, key: str) -> dict[str, Any]:
+        path = self.files().get(key)
+        return files.parse(path, files.read(path)) if path else {}
 
     def with_local_files(self) -> Self:
         return self.model_copy(update={**self.files(), "revision": None})
