@@ -22,6 +22,16 @@ gc.freeze()
 gc.set_threshold(100_000)
 
 
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_runtest_logreport(report):
+    """Frees a test's graphs. Thousands of them take minutes to free at once."""
+    if report.when == "call" and report.duration > 1:
+        gc.collect()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keeps the default block store out of the user's own cache."""
