@@ -331,8 +331,14 @@ def test_all_spellings_of_a_call_give_one_text(configure, shown, tmp_path):
             "a model would stop",
         ),
         (CHATML, said("u a", "a b") * 2500, {}, "5,000 messages, but the limit is 1,000"),
+        (
+            THINKING,
+            said("u " + "a" * 9000, "a b", reasoning="c") * 99,
+            {},
+            "rows of over 16,777,216",
+        ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_chat_that_would_not_be_trained_as_served_is_refused(template, messages, parts, message):
     with pytest.raises(ValueError, match=message):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfseq.corpus.chats.messages import SYSTEM_ROLES, USER, Chat
-from tfseq.corpus.chats.sandbox import RenderingError, TooMuchWork
+from tfseq.corpus.chats.sandbox import MOST_LENGTH, RenderingError, TooMuchWork
 from tfseq.corpus.chats.template import MARK, ChatTemplate
 
 _THINK, _END_THINK = "<think>", "</think>"
@@ -51,6 +51,8 @@ class Turns:
             if rows and _goes_on(rows[-1], prompt):
                 answers = [*rows.pop().answers, *answers]
             rows.append(Row(text, place + 1, answers))
+            if sum(len(each.text) for each in rows) > MOST_LENGTH:
+                raise TooMuchWork(f"gives this chat rows of over {MOST_LENGTH:,} characters in all")
         if rows and rows[-1].messages == len(self.given):
             return rows
         whole = self.whole()
