@@ -123,8 +123,11 @@ class Config(Section):
                 mode == "train",
                 is_qa,
                 is_inference=mode == "infer",
+                # Both the store's key and its reader ask for these.
                 renderings={
-                    name: functools.partial(rendering_of, rows, name, mode, constants)
+                    name: functools.cache(
+                        functools.partial(rendering_of, rows, name, mode, constants)
+                    )
                     for name in rendered
                 },
             )

@@ -3,8 +3,11 @@
 import reprlib
 from collections.abc import Mapping
 
+import tensorflow as tf
+
 from tfseq.corpus.chats.messages import CHAT_PARTS, Chat, Message
 from tfseq.corpus.values import ValueSettings, text
+from tfseq.support.ragged import joined
 
 # It follows the role of a stored turn that is shown, but not trained on.
 UNTRAINED = " (untrained)"
@@ -58,6 +61,11 @@ def _all_said(message: Message) -> str:
         return message.content
     calls = (f"{each.name} {each.spelled}" for each in message.calls)
     return "\n".join(filter(None, (message.reasoning, message.content, *calls)))
+
+
+def joined_contents(chats: tf.RaggedTensor) -> tf.Tensor:
+    """Returns what is said in each stored chat, with spaces between its turns."""
+    return joined(chats.with_values(chats.flat_values[1::2]), " ")
 
 
 def is_chat(column: ValueSettings | None) -> bool:

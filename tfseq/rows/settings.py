@@ -65,7 +65,7 @@ class RowSettings:
                 rank=2,
                 roles=tuple(template.roles),
                 is_all_trained=is_all_trained,
-                is_jinja=template.is_jinja,
+                is_jinja=self.features[name].is_jinja,
                 trains_last=self.features[name].trains_last_turn,
             )
             return {name: column}

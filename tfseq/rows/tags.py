@@ -9,12 +9,11 @@ from tfseq.rows.features import tags_of
 from tfseq.rows.settings import RowContext
 from tfseq.rows.tokenizing import Tokenizing
 from tfseq.support import graphs
-from tfseq.support.ragged import Examples, joined, row_counts, row_numbers
+from tfseq.support.ragged import Examples, joined, opens_run, row_counts, row_numbers
 from tfseq.tables import keys
 from tfseq.tables.schema import ColumnType, Schema, columns_on
 from tfseq.tables.table import Stage, Table
 from tfseq.tokenizers import Tokenizer
-from tfseq.tokenizers.characters import previous
 from tfseq.tokenizers.words import regroup
 
 # By text: each example's count of words, and a flag for each piece that is its word's first.
@@ -66,7 +65,7 @@ class AlignTags(Stage):
     def __call__(self, table: Table) -> Table:
         word, words = table[columns_on(self._text).unit], table[_words(self._text)]
         row = row_numbers(word)
-        opens = (word.values != previous(word.values, -1)) | (row != previous(row, -1))
+        opens = opens_run(word)
         columns = {_opens(self._text): word.with_values(opens)}
         for name in self._tags:
             are_as_many = graphs.require(

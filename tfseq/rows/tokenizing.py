@@ -9,14 +9,13 @@ import tensorflow as tf
 from tfseq.errors import ConfigError, Error
 from tfseq.rows.settings import RowContext
 from tfseq.support.hashing import digest
-from tfseq.support.ragged import Examples, row_numbers, where
+from tfseq.support.ragged import Examples, row_numbers, runs_of_equals, where
 from tfseq.support.randomness import PASS, mixed, random_numbers
 from tfseq.tables import keys
 from tfseq.tables.schema import ColumnType, Schema, columns_on
 from tfseq.tables.table import Stage, Table
 from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.cache_key import cache_key
-from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.sampling.settings import Sampler
 from tfseq.tokenizers.words import regroup, replace_rows
 
@@ -120,19 +119,15 @@ class SampleSubwords(Stage):
         return ConfigError(f"features.{self._name}.sampling {message}")
 
     def _by_unit(self, table: Table, seeds: tf.Tensor) -> Examples:
-        ids, unit = table[self._own.ids], table[self._own.unit].values
-        row = row_numbers(ids)
-        opens = (unit != previous(unit, -1)) | (row != previous(row, -1))
-        starts = tf.where(opens)[:, 0]
-        units = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
-        splits = tf.gather(running_count(opens), ids.row_splits)
-        firsts = tf.RaggedTensor.from_row_splits(starts, splits, validate=False)
+        runs = runs_of_equals(table[self._own.unit])
+        units, splits = runs.values.with_values(table[self._own.ids].values), runs.row_splits
+        starts = units.row_starts()
 
         # A template's own text stays as the model will get it when it is served.
         is_content = tf.ones_like(starts, tf.bool)
         if self._own.is_content in table.columns:
             is_content = tf.gather(table[self._own.is_content].values, starts)
-        chosen, seeds = where(is_content), _seeds_of_parts(firsts, seeds)
+        chosen, seeds = where(is_content), _seeds_of_parts(runs, seeds)
         sampled = self._sampler(None, tf.gather(units, chosen), tf.gather(seeds, chosen))
         units = replace_rows(units, is_content, sampled)
 

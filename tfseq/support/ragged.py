@@ -93,11 +93,16 @@ def sorted_by(rows: tf.Tensor, major: tf.Tensor, minor: tf.Tensor | None = None)
     return tf.gather(rows, tf.argsort(keys, stable=True))
 
 
-def runs_of_equals(rows: tf.RaggedTensor) -> tf.RaggedTensor:
-    """Groups the equal neighbours in each row: `[[0, 0, 1], []]` gives `[[[0, 0], [1]], []]`."""
+def opens_run(rows: tf.RaggedTensor) -> tf.Tensor:
+    """For each of the flat values, whether it begins its row or differs from the one before."""
     row, values = row_numbers(rows), rows.values
     differs = (row[1:] != row[:-1]) | (values[1:] != values[:-1])
-    starts = tf.where(tf.concat([[True], differs], 0)[: tf.size(values)])[:, 0]
-    runs = tf.RaggedTensor.from_row_starts(values, starts, validate=False)
+    return tf.concat([[True], differs], 0)[: tf.size(values)]
+
+
+def runs_of_equals(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+    """Groups the equal neighbours in each row: `[[0, 0, 1], []]` gives `[[[0, 0], [1]], []]`."""
+    starts = tf.where(opens_run(rows))[:, 0]
+    runs = tf.RaggedTensor.from_row_starts(rows.values, starts, validate=False)
     splits = tf.searchsorted(starts, rows.row_splits, out_type=tf.int64)
     return tf.RaggedTensor.from_row_splits(runs, splits, validate=False)

@@ -6,7 +6,8 @@ from typing import Annotated
 import pydantic
 import tensorflow as tf
 
-from tfseq.support.ragged import Field, joined
+from tfseq.corpus.template_columns import joined_contents
+from tfseq.support.ragged import Field
 from tfseq.support.randomness import hashes
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1, strict=True)]
@@ -20,7 +21,7 @@ def words_of(column: Field) -> tf.RaggedTensor:
     In a list, each entry is a word.
     """
     if column.dtype == tf.string and column.shape.rank == 3:
-        column = joined(column.with_values(column.flat_values[1::2]), " ")
+        column = joined_contents(column)
     return column if isinstance(column, tf.RaggedTensor) else tf.strings.split(column)
 
 

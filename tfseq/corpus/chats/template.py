@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jinja2
@@ -42,6 +42,11 @@ class TemplateSettings:
     special_ids: Mapping[str, int]
 
 
+def pattern_of(tokens: Iterable[str]) -> str:
+    """Returns a regular expression that matches the longest of these tokens, if there are any."""
+    return "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
+
+
 class SpecialTexts:
     """Finds special tokens in a rendered chat, and keeps a user's text from holding any.
 
@@ -51,7 +56,7 @@ class SpecialTexts:
 
     def __init__(self, ids: Mapping[str, int]) -> None:
         self.ids = ids
-        tokens = "|".join(map(re.escape, sorted(ids, key=len, reverse=True))) or "(?!)"
+        tokens = pattern_of(ids)
         self.finder, self.endings = re.compile(f"{tokens}|{_GUARDED}"), tuple(ids)
         self._hidden = [*ids, _OPEN, "\\ufdd0"]
         self._numbers = {each: number for number, each in enumerate(self._hidden)}

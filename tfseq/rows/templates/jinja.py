@@ -9,6 +9,7 @@ from tfseq.corpus.chats.messages import ASSISTANT, USER, Message
 from tfseq.corpus.chats.rendering import PartKind, Rendering, part_columns
 from tfseq.corpus.chats.sandbox import RenderingError
 from tfseq.corpus.chats.template import ChatTemplate, TemplateSettings
+from tfseq.corpus.template_columns import joined_contents
 from tfseq.errors import ConfigError, DataError
 from tfseq.rows.features import Feature
 from tfseq.rows.settings import RowContext, RowSettings
@@ -17,10 +18,10 @@ from tfseq.rows.templates.stages import TemplateTokens
 from tfseq.rows.templates.syntax import MODEL, filled
 from tfseq.support.json_text import read_text
 from tfseq.support.log import logger
-from tfseq.support.ragged import Examples, joined, row_maxima, row_numbers
+from tfseq.support.ragged import Examples, opens_run, row_maxima, row_numbers
 from tfseq.tables.schema import ColumnType
 from tfseq.tokenizers import Tokenizer
-from tfseq.tokenizers.characters import previous, running_count
+from tfseq.tokenizers.characters import running_count
 from tfseq.tokenizers.words import regroup
 
 # By a part's kind: its origin if it is a text, and if it is a special token.
@@ -118,11 +119,8 @@ class TokenizeRendered(TemplateTokens):
         parts, special_ids, kinds, numbers = (texts[each] for each in self._columns)
         is_seam = kinds.values == int(PartKind.SEAM)
         # Each row is tokenized as a text of its own. A seam divides a text as a special token does.
-        row = row_numbers(parts)
-        if self._numbers == self._own.row:
-            row = running_count(
-                (row != previous(row, -1)) | (numbers.values != previous(numbers.values, -1))
-            )[1:]
+        has_rows = self._numbers == self._own.row
+        row = running_count(opens_run(numbers))[1:] if has_rows else row_numbers(parts)
         any_special = next(iter(self.tokenizer.special_tokens.values()), 0)
         neighbours = tf.where(is_seam, any_special, special_ids.values)
         ids = in_stretches(self.tokenizer, parts.values, neighbours, row)
@@ -143,8 +141,7 @@ class TokenizeRendered(TemplateTokens):
         return tokens
 
     def whole_text(self, name: str, texts: Examples) -> tf.Tensor:
-        chats = texts[name]
-        return joined(chats.with_values(chats.flat_values[1::2]), " ")
+        return joined_contents(texts[name])
 
     def opened_turn(self, tokens: Examples) -> tf.Tensor:
         turns = tokens[self.turn]

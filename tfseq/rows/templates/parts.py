@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.support.ragged import previous_in_row, row_numbers, where
+from tfseq.support.ragged import counts_so_far, previous_in_row, row_numbers, where
 from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.vocabulary import ASCII_SPACES
@@ -120,9 +120,8 @@ def with_specials(ids: tf.RaggedTensor, special_id: tf.Tensor) -> tf.RaggedTenso
 
 def codes_of(origins: tf.RaggedTensor) -> tf.Tensor:
     """The code of each part, from the origins of each example's parts."""
-    fields = running_count(origins.values >= int(Origin.FIELD))
-    number = fields[1:] - tf.gather(tf.gather(fields, origins.row_splits), row_numbers(origins))
-    return tf.cast(tf.maximum(number - 1, 0), tf.int32) * ORIGINS + origins.values
+    fields = counts_so_far(origins, origins.values >= int(Origin.FIELD))
+    return tf.maximum(fields - 1, 0) * ORIGINS + origins.values
 
 
 def in_stretches(

@@ -64,7 +64,7 @@ def _check_training(name: str, template: Template, settings: RowSettings) -> Non
             raise BadSetting(
                 ["train_on"], f"{each!r} is no {what} of the template. {suggest(each, known)}"
             )
-    if template.is_jinja and feature.trained not in ((), (ASSISTANT,)):
+    if feature.is_jinja and feature.trained not in ((), (ASSISTANT,)):
         raise BadSetting(
             ["train_on"], "a Jinja template tells only where answers are. Use assistant or last."
         )

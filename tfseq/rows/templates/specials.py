@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import tensorflow as tf
 
+from tfseq.corpus.chats.template import pattern_of
 from tfseq.errors import ConfigError
 from tfseq.tokenizers import Tokenizer
 
@@ -24,8 +25,7 @@ class SpecialTokens:
             for token, id_ in tokenizer.special_tokens.items()
             if token not in not_special
         }
-        longest_first = sorted(self.ids, key=len, reverse=True)
-        self._finder = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._finder = re.compile(f"({pattern_of(self.ids)})")
 
     def split(self, text: str) -> list[str]:
         """The special tokens, and the texts between them."""

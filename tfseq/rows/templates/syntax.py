@@ -58,8 +58,6 @@ class Template:
     opening: str = ""
     # The system message of a chat that has none.
     system: Pattern | None = None
-    # With a Jinja template, the patterns only name the usual roles.
-    is_jinja: bool = False
 
     @property
     def is_chat(self) -> bool:
@@ -119,7 +117,8 @@ def names_jinja_file(given: object) -> bool:
 
 def _parse_patterns(given: str | Mapping[str, str]) -> Template:
     if given == MODEL or names_jinja_file(given):
-        return Template(dict.fromkeys(_ROLES, (Slot(CONTENT),)), is_jinja=True)
+        # These patterns only name the usual roles.
+        return Template(dict.fromkeys(_ROLES, (Slot(CONTENT),)))
     if isinstance(given, str) and given in _READY:
         opening, turn = _READY[given]
         return Template({role: _parse(turn.replace("ROLE", role)) for role in _ROLES}, opening)

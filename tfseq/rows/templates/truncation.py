@@ -13,6 +13,7 @@ from tfseq.support.ragged import (
     Examples,
     counts_so_far,
     masked,
+    opens_run,
     row_counts,
     row_maxima,
     row_numbers,
@@ -23,7 +24,6 @@ from tfseq.support.ragged import (
     where,
 )
 from tfseq.tables.table import Stage, Table
-from tfseq.tokenizers.characters import previous
 from tfseq.tokenizers.words import replace_rows
 
 NO_LIMIT = 2**30
@@ -212,7 +212,7 @@ def longest_first(
         kept &= ~own | (counts_so_far(codes, own) <= tf.gather(limit, row))
         is_free &= ~own
     budget = room - row_counts(codes, kept & ~is_free)
-    opens = (codes.values != previous(codes.values, -1)) | (row != previous(row, -1))
+    opens = opens_run(codes)
     # Each field is a span, and so is the template's text between two.
     starts = where(opens)
     span = tf.cumsum(tf.cast(opens, tf.int32)) - 1
