@@ -6,6 +6,9 @@ import random
 import sentencepiece
 import tensorflow as tf
 
+import tfseq
+from tfseq.pipeline import position
+from tfseq.pipeline.opening import OpenSplit
 from tfseq.tables import rows as tables
 
 _SYLLABLES = [consonant + vowel for consonant in "bdgklmnrstß" for vowel in "aeiouä"]
@@ -116,3 +119,9 @@ def rows_of(input_fn):
     That is far quicker than tracing its dataset.
     """
     return tables.rows_of(input_fn.split.sample_table).all_fields()
+
+
+def released_start(config, position_format=1):
+    """The position before the first update of a run that an earlier release has begun."""
+    split = OpenSplit(tfseq.load_config(config), "train", position_format)
+    return [0, 0, 0, position_format, position.check_of(split.fingerprints)]

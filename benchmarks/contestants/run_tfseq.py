@@ -1,4 +1,4 @@
-"""tfseq. Its options are method, workers, resume, transform, sampling, train and batching."""
+"""tfseq. Its options are method, workers, resume, transform, sampling, train, batching, config."""
 
 import measure
 import numpy as np
@@ -40,6 +40,7 @@ def config_of(job):
             "max_tokens": measure.MAX_TOKENS * job.options.get("workers", 1),
             **job.options.get("batching", {}),
         },
+        **job.options.get("config", {}),
     }
 
 

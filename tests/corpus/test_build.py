@@ -1,4 +1,4 @@
-"""However a build's work is cut up and overlapped, it gives what a line-by-line one would."""
+"""However a build's work is cut up and shared out, it gives what a line-by-line one would."""
 
 import errno
 import gzip
@@ -14,10 +14,10 @@ import threading
 import time
 
 import pytest
-import tensorflow as tf
 
 from tests import support
-from tfseq.corpus import block_writer
+from tfseq.corpus import pages, pieces, shards
+from tfseq.corpus.blocks.table import Blocks
 from tfseq.corpus.formats import aligned
 from tfseq.errors import DataError
 from tfseq.support import files, order
@@ -35,12 +35,13 @@ FAULTS = {
 
 
 def shrink(monkeypatch, rng):
-    """Small corpora then have many pieces, blocks and groups."""
-    monkeypatch.setattr(files, "PIECE_BYTES", rng.choice([50, 700, 2**19]))
+    """Small corpora then have many pieces, pages, sections, shards and blocks."""
+    monkeypatch.setattr(files, "PIECE_BYTES", rng.choice([50, 700]))
     monkeypatch.setattr(order, "BLOCK_EXAMPLES", rng.choice([3, 16]))
     monkeypatch.setattr(order, "BLOCK_BYTES", rng.choice([400, 2**20]))
-    monkeypatch.setattr(block_writer, "_GROUP_EXAMPLES", rng.choice([1, 40, 2**13]))
-    monkeypatch.setattr(block_writer, "_GROUP_BYTES", rng.choice([300, 2**21]))
+    monkeypatch.setattr(pages, "PAGE_BYTES", rng.choice([256, 2**14]))
+    monkeypatch.setattr(shards, "SECTION_PAGES", rng.choice([2, 2**12]))
+    monkeypatch.setattr(pieces, "SHARD_BYTES", rng.choice([700, 3000, 2**25]))
 
 
 def text(rng):
@@ -62,7 +63,7 @@ def untidy_corpus(rng, write, faults):
             content += b"".join(line + rng.choice(ends) for line in lines[side])
             if count > 1 and lines[side][-1] and rng.random() < 0.5:
                 content = content.rstrip(b"\r\n")
-            suffix, pack = rng.choice([("", bytes), (".gz", gzip.compress)])
+            suffix, pack = rng.choice([("", bytes)] * 3 + [(".gz", gzip.compress)])
             paths[side].append(write(f"{side}{shard}{suffix}", pack(content)))
         own = {side: paths[side][-1] for side in SIDES}
         examples += [
@@ -111,12 +112,13 @@ def test_aligned_shards_are_stored_as_they_would_be_line_by_line(
     kept = [dict.fromkeys(SIDES, b"") if side_at_fault(each) else each for *_, each in examples]
     columns = {(side, "text", 0): [texts[side].decode() for texts in kept] for side in SIDES}
     columns["malformed", "bool", 0] = malformed
-    assert store.fingerprint == fingerprint_of(columns)
+    own = Blocks(store)
+    assert own.fingerprint == fingerprint_of(columns)
     for (name, *_), values in columns.items():
         assert list(store.values(name)) == values
     blocks = blocks_of(sum(map(len, texts.values())) for texts in kept)
-    assert store.block_sizes.tolist() == list(map(len, blocks))
-    assert store.block_bytes.tolist() == [[sum(block), max(block)] for block in blocks]
+    assert own.sizes.tolist() == list(map(len, blocks))
+    assert [*zip(own.bytes, own.largest, strict=True)] == [(sum(x), max(x)) for x in blocks]
     assert store.text_bytes == sum(map(sum, blocks))
     for index, (paths, line, texts) in enumerate(examples):
         found, side = store.locate(index), side_at_fault(texts)
@@ -152,7 +154,7 @@ def test_numbers_and_nested_ids_are_hashed_as_they_would_be_one_by_one(store_of,
     def ids(rank):
         return [ids(rank - 1) for _ in range(rng.randint(1, 3))] if rank else rng.randrange(2**31)
 
-    # The rank shows only after some blocks.
+    # The rank shows only after some shards.
     rank, count = rng.randint(1, 3), 150
     columns = {
         ("text", "text", 0): [text(rng) for _ in range(count)],
@@ -165,29 +167,77 @@ def test_numbers_and_nested_ids_are_hashed_as_they_would_be_one_by_one(store_of,
     types = [None, {"type": "label"}, {"type": "number"}, {"type": "ids"}]
     path = support.write_lines("a.jsonl", map(json.dumps, rows))
     store = store_of({"path": path}, dict(zip(names, types, strict=True)))
-    assert store.fingerprint == fingerprint_of({**columns, ("malformed", "bool", 0): [0] * count})
+    assert Blocks(store).fingerprint == fingerprint_of(
+        {**columns, ("malformed", "bool", 0): [0] * count}
+    )
     assert [list(store.values(name)) for name in names] == list(columns.values())
+
+
+def table(rng, kind):
+    """The text of a file, with faults and blank lines, and its settings."""
+    rows = [[text(rng) + rng.choice(["", "", '"', "\n,\n"]) for _ in SIDES] for _ in range(300)]
+    if kind == "jsonl":
+        lines = [json.dumps(dict(zip(SIDES, row, strict=True))) + "\n" for row in rows]
+    elif kind == "tsv":
+        lines = ["\t".join(each.replace("\n", "") for each in row) + "\n" for row in rows]
+    else:
+        lines = [
+            ",".join('"{}"'.format(x.replace('"', '""')) for x in row) + "\r\n" for row in rows
+        ]
+    for odd in ["\n", "alone\n", "nul\0\tnul\n"] * 3 + ['an "inch,b\n'] * (kind == "stray.csv"):
+        lines.insert(rng.randrange(150, len(lines)), odd)
+    header = {"jsonl": "", "tsv": "\nsource\ttarget\n"}.get(kind, '"source",target\n')
+    options = {"quoting": "none"} if kind == "tsv" else {}
+    return "\ufeff" + header + "".join(lines), {"on_error": "skip", **options}
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "tsv", "csv", "stray.csv"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_divided_file_gives_the_store_of_a_whole_one(store_of, write, monkeypatch, kind, seed):
+    def described(store):
+        places = [(each.line, each.fault) for each in map(store.locate, range(store.examples))]
+        return store.fingerprint, store.text_bytes, store.bands.tolist(), store.notices, places
+
+    rng = random.Random(seed)
+    content, options = table(rng, kind)
+    monkeypatch.setattr(order, "POOL_BYTES_PER_EXAMPLE", 100)
+    monkeypatch.setattr(order, "BAND_BYTES", 2000)
+    corpus = {"path": write(f"a.{kind}", content), **options}
+    whole = store_of(corpus)
+    monkeypatch.setattr(files, "PIECE_BYTES", rng.choice([61, 400]))
+    monkeypatch.setattr(pieces, "SHARD_BYTES", 1500)
+    divided = store_of(corpus, cache_dir="other")
+    assert len(whole.shards) == 1 and len(divided.shards) > 5 and len(whole.bands) > 5
+    assert described(divided) == described(whole)
+
+
+def test_divided_files_of_other_lengths_are_told_by_their_lines(store_of, monkeypatch):
+    monkeypatch.setattr(files, "PIECE_BYTES", 500)
+    monkeypatch.setattr(pieces, "SHARD_BYTES", 3000)
+    counts = {"source": 900, "target": 400}
+    paths = {side: support.write_lines(side, support.sentences(counts[side])) for side in SIDES}
+    with pytest.raises(DataError, match="source has 900 lines, but .*target has 400 lines"):
+        store_of({"files": paths})
 
 
 @pytest.fixture
 def build(store_of, monkeypatch):
-    """Builds four shards, each of many pieces and groups."""
+    """Builds four shards, each of many pieces."""
     monkeypatch.setattr(files, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(block_writer, "_GROUP_EXAMPLES", 256)
-    monkeypatch.setattr(block_writer, "_SYNC_BYTES", 1)
+    monkeypatch.setattr(pieces, "SHARD_BYTES", 120_000)
     lines = support.sentences(1000)
     paths = {side: [support.write_lines(f"{side}{n}", lines) for n in range(4)] for side in SIDES}
     return lambda: store_of({"files": paths})
 
 
-def test_columns_and_shards_are_read_at_the_same_time(build, monkeypatch):
-    together = threading.Barrier(4, timeout=20)
+def test_shards_are_built_at_the_same_time(build, monkeypatch):
+    together = threading.Barrier(2, timeout=20)
 
     def scan_lines(path, *options, scan=aligned.scan_lines):
-        if path.endswith(("0", "1")):
-            together.wait()
+        together.wait()
         yield from scan(path, *options)
 
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
     monkeypatch.setattr(aligned, "scan_lines", scan_lines)
     assert build().examples == 4000
 
@@ -213,7 +263,7 @@ def press_ctrl_c():
 
 
 READING = (aligned, "scan_lines")
-WRITING, SYNCING = (tf.io.TFRecordWriter, "write"), (os, "fsync")
+WRITING, SYNCING = (shards, "framed"), (os, "fsync")
 
 
 @pytest.mark.parametrize(
@@ -228,7 +278,7 @@ WRITING, SYNCING = (tf.io.TFRecordWriter, "write"), (os, "fsync")
         (WRITING, 16, press_ctrl_c, KeyboardInterrupt, None),
     ],
 )
-def test_a_mishap_in_any_thread_ends_the_build_and_leaves_nothing(
+def test_a_mishap_in_any_thread_ends_the_build_and_leaves_no_draft(
     build, monkeypatch, step, call, mishap, error, message
 ):
     original, calls, before = getattr(*step), itertools.count(1), set(threading.enumerate())
@@ -252,6 +302,6 @@ def test_a_mishap_in_any_thread_ends_the_build_and_leaves_nothing(
         while set(threading.enumerate()) - before and time.monotonic() < deadline:
             time.sleep(0.01)
     assert raised.tb and set(threading.enumerate()) <= before
-    assert {path.name for path in pathlib.Path("cache").glob("*/*")} <= {"lease", "build.lock"}
+    assert not list(pathlib.Path("cache").glob("*/*.tmp"))
     assert list(build().values("target")) == support.sentences(1000) * 4
     assert set(threading.enumerate()) <= before

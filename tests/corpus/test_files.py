@@ -19,6 +19,7 @@ from tfseq.corpus import read_texts
 from tfseq.pipeline.vocabularies import build_vocabularies
 from tfseq.support import files
 from tfseq.support.compression import zstd
+from tfseq.support.writing import write_atomically
 
 COMPRESS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstd.compress}
 TABLE = "".join(f"{line}\t{line[::-1]}\n" for line in support.sentences(300)).encode()
@@ -105,8 +106,10 @@ def test_a_glob_means_the_same_after_the_file_scheme(tmp_path, write):
     paths = [write(name, "") for name in ("a.tsv", "b/b.tsv", "b/c/c.tsv")]
     assert files.expand([f"{tmp_path}/**/*.tsv"]) == paths
     assert files.expand([f"file://{tmp_path}/**/*.tsv"]) == [f"file://{path}" for path in paths]
-    with pytest.raises(DataError, match="only on local files"):
-        files.expand(["ram://corpus/**/*.tsv"])
+    remote = [f"memory://{path}" for path in paths]
+    for path in remote:
+        write_atomically(path, b"")
+    assert files.expand([f"memory://{tmp_path}/**/*.tsv"]) == remote
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_a_skipped_record_keeps_its_index_as_a_placeholder(store_of, write, name
     store = store_of(corpus, LABELLED)
     assert examples(store) == [("", 0), ("a", 1), ("", 0), ("", 0), ("", 0), ("c", 0)]
     malformed = [True, False, True, True, True, False]
-    assert store.read([0])["malformed"].numpy().tolist() == malformed
+    assert list(store.values("malformed")) == malformed
     assert [store.locate(index).fault is not None for index in range(6)] == malformed
 
 

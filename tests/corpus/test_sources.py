@@ -186,7 +186,7 @@ def test_records_are_copied_and_cached_by_their_content(make_config, store_of):
     records[0]["text"] = "b"
     assert store_of({"records": records}, FEATURES).locate(0).text["text"] == "b"
     again = open_store(tfseq.load_config(config, {"seed": 2}).sources("train")[0], config.cache_dir)
-    assert again.path == first.path
+    assert again.shards == first.shards
     assert str(again.locate(0)) == "<records>:1: text='a', label=1, ids=[0, 1]"
 
 

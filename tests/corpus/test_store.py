@@ -8,8 +8,10 @@ import pytest
 import tensorflow as tf
 
 from tests import support
-from tfseq.corpus import readers, reorder, reordered_store
+from tfseq.corpus import pages, readers, reorder, reordered_store, shards
+from tfseq.corpus.blocks.table import Blocks
 from tfseq.corpus.records import Column, Malformed, Reading, chunked
+from tfseq.corpus.shelf import Shelf
 from tfseq.errors import DataError
 
 FEATURES = {
@@ -21,7 +23,7 @@ FEATURES = {
 
 
 def records(count, seed=0):
-    """The ids are empty for more than a block, so that their rank is inferred late."""
+    """The ids are empty for more than a chunk, so that their rank is inferred late."""
     rng = random.Random(seed)
 
     def nested(rank):
@@ -50,13 +52,17 @@ def as_lists(tensors):
     return {name: plain(value) for name, value in tensors.items()}
 
 
-def test_the_graph_reads_any_blocks_in_the_order_asked(store_of):
-    rows = records(600)
-    store = store_of(jsonl("a.jsonl", rows), FEATURES)
-    assert store.block_sizes.tolist() == [256, 256, 88]
-    asked = [[2, 0, 2], [], [0], [1]]
+def test_the_graph_reads_any_examples_in_the_order_asked(store_of, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_BYTES", 1000)
+    monkeypatch.setattr(shards, "SECTION_PAGES", 7)
+    rows, rng = records(600), random.Random(0)
+    shelf = Shelf(
+        [store_of(jsonl(f"{at}.jsonl", rows[at : at + 300]), FEATURES) for at in (0, 300)]
+    )
+    assert len(shelf.stores[1].sections) > 3
+    asked = [[599, 0, 599], [], list(range(600)), rng.choices(range(600), k=50)]
     dataset = tf.data.Dataset.from_tensor_slices(tf.ragged.constant(asked, tf.int64))
-    dataset = dataset.map(store.read, num_parallel_calls=2)
+    dataset = dataset.map(shelf.read, num_parallel_calls=2)
     assert dataset.element_spec == {
         "text": tf.TensorSpec([None], tf.string),
         "label": tf.TensorSpec([None], tf.int32),
@@ -65,8 +71,7 @@ def test_the_graph_reads_any_blocks_in_the_order_asked(store_of):
         "index": tf.TensorSpec([None], tf.int64),
         "malformed": tf.TensorSpec([None], tf.bool),
     }
-    for blocks, found in zip(asked, dataset, strict=True):
-        indices = [index for block in blocks for index in range(600) if index // 256 == block]
+    for indices, found in zip(asked, dataset, strict=True):
         expected = {name: [rows[index][name] for index in indices] for name in FEATURES}
         assert as_lists(found) == {
             **expected,
@@ -93,7 +98,7 @@ def test_an_empty_corpus_is_a_store(store_of, write):
         store = store_of({"path": write(name, "")})
         assert (store.examples, store.features) == (0, ("source", "target"))
         assert list(store.values("source")) == []
-    assert as_lists(store.read(tf.zeros([0], tf.int64)))["source"] == []
+    assert as_lists(store.read([], store.columns))["source"] == []
 
 
 def test_blocks_and_fingerprint_ignore_shards_and_long_texts_close_a_block(store_of):
@@ -102,7 +107,7 @@ def test_blocks_and_fingerprint_ignore_shards_and_long_texts_close_a_block(store
     cuts = itertools.pairwise([0, 1, 1, 256, 302, 607])
     shards = [support.write_lines(f"{a}-{b}", lines[a:b]) for a, b in cuts]
     sharded = store_of({"files": {"text": shards}}, ["text"])
-    assert whole.block_sizes.tolist() == sharded.block_sizes.tolist() == [256, 47, 3, 256, 45]
+    assert Blocks(whole).sizes.tolist() == Blocks(sharded).sizes.tolist() == [256, 47, 3, 256, 45]
     assert whole.fingerprint == sharded.fingerprint
     assert whole.text_bytes == sharded.text_bytes == sum(map(len, lines))
 
@@ -134,11 +139,18 @@ def test_the_fingerprint_is_the_one_that_checkpoints_hold(store_of, write):
 
     expected = b"malformed bool 0\n" + digest(b"\0\0") + b"text text 0\n" + digest(b"a\xffbc\xff")
     store = store_of({"files": {"text": write("a", "a\nbc\n")}}, ["text"])
-    assert store.fingerprint == digest(expected).hex()
+    assert Blocks(store).fingerprint == digest(expected).hex()
+    # Format 3 has the length, the CRC-32 and the CRC-32C of the same bytes.
+    sums = {
+        "values/malformed": [2, 0x41D912FF, 0xF16177D2],
+        "values/text": [5, 0x94F467B6, 0x09D1D92C],
+    }
+    described = [[["malformed", "bool", 0], ["text", "text", 0]], sums]
+    assert store.fingerprint == digest(json.dumps(described).encode()).hex()
 
 
 def test_a_reader_may_store_columns_that_are_no_features(store_of, write, monkeypatch):
-    def read(source):
+    def read(source, pieces):
         columns = [*source.columns(["text"]), Column("answers", "text", 1), Column("at", "int64")]
         rows = [(1, ["a", ["ä", ""], 2**40]), (4, Malformed("bad.")), (9, ["b", [], 3])]
         return Reading(columns, chunked(0, [column.name for column in columns], rows))
@@ -147,12 +159,12 @@ def test_a_reader_may_store_columns_that_are_no_features(store_of, write, monkey
     store = store_of({"path": write("a.jsonl", ""), "on_error": "skip"}, ["text"])
     assert store.features == ("text",)
     assert list(store.values("answers")) == [["ä", ""], [], []]
-    assert as_lists(store.read([0]))["at"] == [2**40, 0, 3]
+    assert list(store.values("at")) == [2**40, 0, 3]
     assert str(store.locate(1)).endswith("a.jsonl:4: bad.")
 
 
 def test_a_reordered_store_follows_the_order_and_keeps_the_indices(store_of, monkeypatch):
-    monkeypatch.setattr(reorder, "_PART_BYTES", 30_000)
+    monkeypatch.setattr(reorder, "_RUN_BYTES", 30_000)
     first, second = records(400), records(300, seed=1)
     unweighted = [{name: row[name] for name in row if name != "weight"} for row in second]
     stores = [
@@ -164,13 +176,13 @@ def test_a_reordered_store_follows_the_order_and_keeps_the_indices(store_of, mon
     rows = [{"weight": 1, **row} for row in (*first, *unweighted, placeholder)]
     order = np.random.default_rng(0).permutation(701)
     store = reordered_store(stores, "key", lambda: order)
-    assert as_lists(store.read([0, 1, 2])) == {
+    assert as_lists(Shelf([store]).read(tf.range(701, dtype=tf.int64))) == {
         **{name: [rows[index][name] for index in order] for name in FEATURES},
         "index": order.tolist(),
         "malformed": (order == 700).tolist(),
     }
-    assert store.locate(405) == stores[2].locate(5)
-    assert reordered_store(stores, "key", lambda: pytest.fail("not cached")).path == store.path
+    assert len(store.shards) > 3
+    assert reordered_store(stores, "key", lambda: pytest.fail("not cached")).shards == store.shards
     other = reordered_store(stores, "other key", lambda: order[::-1])
     assert list(other.values("index")) == order[::-1].tolist()
     with pytest.raises(ValueError, match="once"):

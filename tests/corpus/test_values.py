@@ -2,6 +2,7 @@ import pytest
 
 from tfseq.config import Feature
 from tfseq.corpus.values import converter
+from tfseq.errors import DataError
 
 NUMBER, IDS, LABEL = {"type": "number"}, {"type": "ids"}, {"type": "label"}
 NAMED = {"type": "label", "names": ["negative", "positive"]}
@@ -60,8 +61,9 @@ def test_a_loss_weight_cannot_be_negative():
         converter("weight", Feature(**NUMBER))("-1")
 
 
-def test_the_first_ids_set_the_rank():
-    convert = converter("x", Feature(**IDS))
-    assert [convert(ids) for ids in ([], [[1]], [])] == [[], [[1]], []]
-    with pytest.raises(ValueError, match="rank 1, but the feature has rank 2"):
-        convert([1])
+def test_the_first_ids_set_the_rank(store_of, write):
+    rows = ['{"x": []}', '{"x": [[1]]}', '{"x": []}', '{"x": [1]}']
+    store = store_of({"path": write("a.jsonl", "\n".join(rows[:3]))}, {"x": IDS})
+    assert list(store.values("x")) == [[], [[1]], []]
+    with pytest.raises(DataError, match="a.jsonl:4: .*rank 1, but the feature has rank 2"):
+        store_of({"path": write("a.jsonl", "\n".join(rows))}, {"x": IDS})

@@ -1,6 +1,7 @@
 """Prepared ids change no batch: every kind of row and of plan, against the online pipeline."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ def test_nothing_is_tokenized_and_no_text_is_read(pairs, compare, monkeypatch):
     expected, input_fn = online.stats(), tfseq.make_input_fn(config, epochs=2)
     assert {"duplicates", "copies", "empty"} <= expected["dropped"].keys()
     monkeypatch.setattr(TokenizeText, "tokenize", None)
-    input_fn.split.stores[0].entry.blocks.unlink()
+    os.unlink(input_fn.split.stores[0].shards[0].path)
     np.testing.assert_equal(support.as_numpy(input_fn()), batches)
     assert input_fn.stats() == expected
 

@@ -4,7 +4,6 @@ import errno
 import gc
 import importlib
 import json
-import logging
 import os
 import pathlib
 import resource
@@ -19,29 +18,29 @@ import tensorflow as tf
 import tfseq
 from tests import support
 from tfseq import cli
-from tfseq.corpus import cache_folders, token_store
+from tfseq.corpus import cache_folders, store
 from tfseq.support import files, order
+from tfseq.support.notes import read_note
 
 LINES = support.sentences(1500)
 BOTH = ("source", "target")
 
-# Stops for good while it writes its second part.
+# Stops for good once it has built a shard of ids.
 STALLING_PREPARE = """
 import sys, threading, tfseq
-from tfseq.corpus import token_store
-token_store.RUN_BLOCKS, write, lock = 1, token_store.IdStore.write_part, threading.Lock()
+from tfseq.corpus import store
+from tfseq.support import tasks
+store.RUN_BYTES, perform, lock = 28_000, tasks.perform, threading.Lock()
 
-def stalling(self, part, *others):
-    manifest = write(self, part, *others)
-    if part:
-        lock.acquire()
-        while not self.parts[0].load():
-            pass
-        print("stalled", flush=True)
-        sys.stdin.read()
-    return manifest
+def stalling(task, advance):
+    if "_Tokenizing" not in repr(task):
+        return perform(task, advance)
+    lock.acquire()
+    perform(task, advance)
+    print("stalled", flush=True)
+    sys.stdin.read()
 
-token_store.IdStore.write_part = stalling
+tasks.perform = stalling
 tfseq.prepare("config.json")
 """
 TABLED = """
@@ -62,9 +61,9 @@ class Step:
 
 @pytest.fixture
 def config(tmp_path, small_model, monkeypatch):
-    """Six blocks, each a part of its own."""
+    """Its ids are seven shards."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(token_store, "RUN_BLOCKS", 1)
+    monkeypatch.setattr(store, "RUN_BYTES", 28_000)
     model = str(shutil.copy(small_model, tmp_path / "sp.model"))
     config = support.pair_config(tmp_path, model, LINES, LINES[::-1], max_tokens=5000)
     config |= {"data": {"train": config["data"]["train"]}, "cache_dir": "cache"}
@@ -76,9 +75,14 @@ def prepared(config):
     return tfseq.make_input_fn(config).prepared
 
 
+def shards_of_ids():
+    folders = (each.parent for each in pathlib.Path("cache").resolve().glob("*/about.json.gz"))
+    of_ids = (x for x in folders if read_note(str(x / "about.json.gz"))["kind"] == "ids")
+    return sorted(path for folder in of_ids for path in folder.glob("shard-?????"))
+
+
 def parts():
-    found = pathlib.Path("cache").glob("*/part-*.blocks.tfrecord")
-    return {path.name: path.stat().st_ctime_ns for path in found}
+    return {path.name: path.stat().st_ctime_ns for path in shards_of_ids()}
 
 
 def assert_reads_true_ids(config, expected=BOTH):
@@ -99,7 +103,7 @@ def test_a_changed_file_never_meets_the_old_ids(config, caplog):
     assert "from before a change" in caplog.text
     tfseq.prepare(config)
     assert_reads_true_ids(config)
-    assert len(list(pathlib.Path("cache").glob("*/part-0.blocks.tfrecord"))) == 1
+    assert len({each.parent for each in shards_of_ids()}) == 1
 
 
 def test_a_changed_tokenizer_never_meets_the_old_ids(config):
@@ -160,7 +164,7 @@ def test_ids_from_another_process_are_found_whatever_their_transforms_hold(confi
     pathlib.Path("tabled.py").write_text(TABLED)
     config["data"]["train"]["transforms"] = [{"type": "tabled:Step"}, {"type": "duplicates"}]
     pathlib.Path("config.json").write_text(json.dumps(config))
-    monkeypatch.setattr(token_store, "RUN_BLOCKS", 256)
+    monkeypatch.setattr(store, "RUN_BYTES", 2**24)
     subprocess.run([sys.executable, "-m", "tfseq", "prepare", "--config=config.json"], check=True)
     assert prepared(config) == BOTH
     del sys.modules["tabled"]
@@ -168,9 +172,9 @@ def test_ids_from_another_process_are_found_whatever_their_transforms_hold(confi
 
 def test_hosts_each_prepare_a_share(config, caplog):
     assert cli.run(["prepare", "--config=config.json", "--part=2/4"]) == 0
-    assert sorted(parts()) == ["part-1.blocks.tfrecord", "part-5.blocks.tfrecord"]
+    assert sorted(parts()) == ["shard-00001", "shard-00005"]
     assert_reads_true_ids(config, expected=())
-    assert "2 of 6 parts" in caplog.text
+    assert "are not complete" in caplog.text
     results = [tfseq.prepare(config, part=part, parts=4)["train"] for part in (4, 1, 3)]
     assert [each["complete"] for each in results] == [False, False, True]
     assert_reads_true_ids(config)
@@ -185,7 +189,7 @@ def test_a_bad_share_is_refused(config, capsys, part):
 def test_a_damaged_part_is_not_read_and_is_made_again(config, caplog):
     tfseq.prepare(config)
     written = parts()
-    (damaged,) = pathlib.Path("cache").glob("*/part-3.blocks.tfrecord")
+    damaged = shards_of_ids()[3]
     damaged.write_bytes(damaged.read_bytes()[::-1])
     assert prepared(config) == ()
     tfseq.prepare(config)
@@ -195,12 +199,12 @@ def test_a_damaged_part_is_not_read_and_is_made_again(config, caplog):
 
 def test_damage_that_leaves_no_trace_is_named_and_repaired(config, monkeypatch):
     tfseq.prepare(config)
-    (part,) = pathlib.Path("cache").resolve().glob("*/part-2.blocks.tfrecord")
+    part = shards_of_ids()[2]
     stamp, before = files.stamp, files.stamp(str(part))
     part.write_bytes(part.read_bytes().replace(b"values", b"valves"))
     with monkeypatch.context() as patch:
-        patch.setattr(files, "stamp", lambda path: before if path == str(part) else stamp(path))
-        with pytest.raises(tf.errors.OpError, match=f"damaged.*{part.parent.name}.*tfseq prepare"):
+        patch.setattr(files, "stamp", lambda x, *_: before if x == str(part) else stamp(x))
+        with pytest.raises(tf.errors.OpError, match=f"{part.parent.name}.*damaged.*tfseq prepare"):
             support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
         assert tfseq.prepare(config)["train"]["complete"]
     assert_reads_true_ids(config)
@@ -210,8 +214,10 @@ def test_damaged_filter_bits_and_memos_are_made_again(config, monkeypatch):
     monkeypatch.setattr(order, "SAMPLE_EXAMPLES", 512)
     config["data"]["train"]["transforms"] = ["duplicates"]
     before = tfseq.make_input_fn(config).stats()
-    stored = cache_folders.listing(pathlib.Path("cache"))
-    (bits,) = (each.folder / "blocks.tfrecord" for each in stored if each.kind == "filter")
+    stored = cache_folders.listing("cache")
+    (bits,) = (
+        pathlib.Path(each.folder, "manifest.json.gz") for each in stored if each.kind == "filter"
+    )
     for path in (bits, *pathlib.Path("cache").glob("*/memo-*")):
         content = path.read_bytes()
         path.write_bytes(content[:20] + bytes([content[20] ^ 255]) + content[21:])
@@ -243,35 +249,24 @@ def test_a_full_disk_gives_a_message_and_harms_nothing(config):
             tfseq.prepare(config)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert not list(pathlib.Path("cache").glob("*/*partial"))
+    assert not list(pathlib.Path("cache").glob("*/*.tmp"))
     assert prepared(config) == ()
     tfseq.prepare(config)
     assert_reads_true_ids(config)
 
 
 @pytest.mark.slow
-def test_one_process_does_what_another_has_not_begun_and_the_rest_once_that_is_killed(config):
+def test_one_process_does_all_that_another_has_not_finished(config):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", STALLING_PREPARE], **pipes) as other:
-        assert other.stdout.readline() == b"stalled\n"
-        first = parts()
-
-        class KillWhenWaitedFor(logging.Handler):
-            def emit(self, record):
-                if "Waiting for another process" in record.getMessage():
-                    other.kill()
-
-        logger, handler = logging.getLogger("tfseq"), KillWhenWaitedFor()
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
         try:
+            assert other.stdout.readline() == b"stalled\n"
+            first = parts()
             assert tfseq.prepare(config)["train"]["complete"]
         finally:
-            logger.removeHandler(handler)
-            logger.setLevel(logging.NOTSET)
             other.kill()
     assert len(first) == 1 and first.items() <= parts().items()
-    assert not list(pathlib.Path("cache").glob("*/*partial"))
+    assert not list(pathlib.Path("cache").glob("*/*.tmp"))
     assert_reads_true_ids(config)
 
 
@@ -285,7 +280,7 @@ def test_the_cache_is_listed_and_cleared_except_what_is_in_use(config, capsys):
     pathlib.Path("cache/notes.txt").write_text("mine")
     rows = {line.split()[1]: line for line in run()[1][1:-1]}
     assert rows.keys() == {"ids", "text"} and "corpus.source" in rows["ids"]
-    (folder,) = {path.parent for path in pathlib.Path("cache").glob("*/part-*")}
+    folder = shards_of_ids()[0].parent
     assert f" {sum(each.stat().st_size for each in folder.iterdir()) / 1000:.1f} kB" in rows["ids"]
     assert run("--clear", "--only=idz")[0] == 1
     assert cli.run(["cache", "--set=cache_dir=cache", "--clear"]) == 1
@@ -297,4 +292,4 @@ def test_the_cache_is_listed_and_cleared_except_what_is_in_use(config, capsys):
     gc.collect()
     assert run("--clear", "--only=ids")[1][-1].startswith("Deleted 1 entry")
     assert run("--clear", f"--only={rows['text'].split()[0]}")[0] == 0
-    assert os.listdir("cache") == ["notes.txt"]
+    assert sorted(os.listdir("cache")) == ["in-use", "notes.txt"]

@@ -159,7 +159,7 @@ def test_a_format_is_run_again_after_any_edit(config, module, name, edited, text
         module(each, source)
     first = stored()
     start_a_process()
-    assert stored().path == first.path and list(first.values("text")) == ["<a a b."]
+    assert stored().shards == first.shards and list(first.values("text")) == ["<a a b."]
     pathlib.Path(name).write_text(edited)
     if after_import:
         stored()

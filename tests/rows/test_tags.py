@@ -38,7 +38,8 @@ def test_packed_rows_carry_tags_on_first_pieces(config):
     input_fn = tfseq.make_input_fn({**config, "batching": {"method": "packed"}}, epochs=1)
     (batch,) = support.as_numpy(input_fn())
     for key, first, third, pad in zip(KEYS, FIRST, THIRD, (0, -1, 0, 0), strict=True):
-        assert batch[key].tolist() == [[*first, *third, pad]]
+        joined = [*first, *third] if batch["index"][0, 0] == 0 else [*third, *first]
+        assert batch[key].tolist() == [[*joined, pad]]
     assert (batch["tags"].dtype, batch["tags_loss_mask"].dtype) == (np.int32, np.float32)
     assert (batch["tags_update_loss_tokens"], batch["update_examples"]) == (5, 2)
     counts = input_fn.split.sample_counts

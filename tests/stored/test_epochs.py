@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-import tfseq
 from tests.stored import epochs
 from tfseq.support import order, randomness
 
@@ -34,12 +33,6 @@ def test_every_case_is_pinned(cases):
 @pytest.mark.parametrize("name", PINNED)
 def test_a_released_position_leads_to_the_released_batches(name, cases):
     assert is_as_released(name, cases)
-
-
-@pytest.mark.parametrize("name", ["default_pool", "large_updates", "many_bytes"])
-def test_a_fresh_run_on_one_corpus_keeps_format_1(name, cases):
-    (batch,) = tfseq.make_input_fn(cases[name][0])().skip(3).take(1)
-    assert batch["position"].numpy().tolist() == PINNED[name]["start"]
 
 
 @pytest.mark.parametrize(

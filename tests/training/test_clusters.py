@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfseq
+from tfseq.support import files
 from tfseq.training import checkpoints, lock, strategies
 from tfseq.training.loop import Trainer
 
@@ -36,19 +37,19 @@ def test_a_folder_without_locks_draws_a_warning(tmp_path, monkeypatch, caplog):
 
     monkeypatch.setattr("fcntl.flock", unsupported)
     with contextlib.ExitStack() as stack:
-        for folder in ("ram://model", str(tmp_path)):
+        for folder in ("memory://model", str(tmp_path)):
             lock.hold(folder, stack)
             assert f"Cannot lock {folder}" in caplog.text
 
 
 @pytest.mark.parametrize("failing", ["checkpoints", "state.json"])
 def test_failing_storage_is_not_an_empty_folder(unbroken, monkeypatch, failing):
-    def stat(path, original=tf.io.gfile.stat):
+    def request(path, call, original=files.request):
         if path.endswith(failing):
-            raise tf.errors.UnavailableError(None, None, "try later")
-        return original(path)
+            raise OSError("try later")
+        return original(path, call)
 
-    monkeypatch.setattr(tf.io.gfile, "stat", stat)
+    monkeypatch.setattr(files, "request", request)
     with pytest.raises(tfseq.CheckpointError, match="Cannot read .*try later"):
         checkpoints.complete(str(unbroken))
 

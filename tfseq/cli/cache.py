@@ -1,9 +1,9 @@
 """Lists what the cache holds, with sizes, or clears it.
 
-All of it can be made again from your files. What a running job uses is never deleted.
+All of it can be made again from your files. On a local disk, what a running job uses is never
+deleted. In a bucket, tfseq cannot tell what is in use.
 """
 
-import pathlib
 import time
 from typing import TYPE_CHECKING
 
@@ -59,7 +59,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         print(visible(f"{_summed(entries)} in {cache}"))
 
 
-def _clear(entries: list["Stored"], cache: pathlib.Path) -> None:
+def _clear(entries: list["Stored"], cache: str) -> None:
     from tfseq.corpus.cache_folders import delete
 
     deleted, faults = [], []
@@ -70,7 +70,7 @@ def _clear(entries: list["Stored"], cache: pathlib.Path) -> None:
         except BlockingIOError:
             print(f"{entry.name} is in use, and stays.")
         except OSError as error:
-            faults.append(f"Cannot delete {entry.folder}: {error.strerror}. Remove it by hand.")
+            faults.append(f"Cannot delete {entry.folder}: {error}. Remove it by hand.")
     print(visible(f"Deleted {_summed(deleted)} in {cache}"))
     if faults:
         raise Error("\n".join(faults))

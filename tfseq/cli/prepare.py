@@ -5,6 +5,7 @@ again: it goes on where it stopped.
 """
 
 import re
+import shlex
 
 from absl import flags as absl_flags
 
@@ -28,6 +29,12 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "each run one.",
         flag_values=flags,
     )
+    absl_flags.DEFINE_string(
+        "beam",
+        None,
+        'Do the work in Apache Beam, with these options, as in "--runner=DataflowRunner ...".',
+        flag_values=flags,
+    )
 
 
 def run(flags: absl_flags.FlagValues) -> None:
@@ -42,4 +49,10 @@ def run(flags: absl_flags.FlagValues) -> None:
     from tfseq.pipeline.prepare import prepare
 
     config = parse_config(flags.config, common.overrides(flags))
-    prepare(config, flags.split, part=part, parts=parts)
+    try:
+        beam = None if flags.beam is None else shlex.split(flags.beam)
+    except ValueError as error:
+        raise ConfigError(
+            f"--beam cannot be split into options: {error}. Mend its quotes."
+        ) from None
+    prepare(config, flags.split, part=part, parts=parts, beam=beam)

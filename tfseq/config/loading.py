@@ -1,5 +1,6 @@
 """Turns a YAML file or a dict into a checked config."""
 
+import contextlib
 import os
 import reprlib
 from collections.abc import Mapping
@@ -10,8 +11,10 @@ from tfseq.config.overrides import Overrides, blame, marked, overridden
 from tfseq.config.root import Config
 from tfseq.errors import ConfigError
 from tfseq.rows.encoders import check_tokenizer
+from tfseq.support import storage
 from tfseq.support.files import is_there
 from tfseq.support.limits import check_limits
+from tfseq.support.settings import checked_storage_options
 from tfseq.support.validation import Keys, validate
 from tfseq.support.yaml_file import line_of, read_yaml
 
@@ -47,12 +50,13 @@ def parse_config(
         raise ConfigError(f"overrides is {reprlib.repr(overrides)}. Pass a dict.")
     if isinstance(source, Config):
         if not overrides:
-            return source
+            return _in_use(source)
         settings: Mapping[str, Any] = source.as_written(as_json=False)
     elif isinstance(source, Mapping):
         settings = source
     elif isinstance(source, str | os.PathLike):
         name = os.fspath(source)
+        reach_storage(overrides)
         folder, (settings, tree) = os.path.dirname(name), read_yaml(name)
     else:
         raise ConfigError(
@@ -65,4 +69,26 @@ def parse_config(
     check_limits(settings, name)
     check_limits(overrides, "overrides")
     settings = overridden(settings, marked(overrides))
-    return validate(Config, settings, place_of, folder=folder, model_dir=model_dir)
+    # A plug-in's remote files are fetched while it is checked.
+    with contextlib.suppress(ValueError):
+        options: dict[str, Any] = checked_storage_options(settings.get("storage_options", {}))
+        if model_dir:
+            # The options that reached the model's folder are newer than those it holds.
+            settings["storage_options"] = options = options | {**storage.settings_in_use().options}
+        storage.use_settings(storage.StorageSettings(options))
+    return _in_use(validate(Config, settings, place_of, folder=folder, model_dir=model_dir))
+
+
+def reach_storage(overrides: Overrides) -> None:
+    """Applies the overrides of `storage_options`, which the config's own file may need."""
+    own = {key: x for key, x in overrides.items() if str(key).startswith("storage_options")}
+    with contextlib.suppress(ValueError, KeyError):
+        options = checked_storage_options(overridden({}, own)["storage_options"])
+        storage.use_settings(storage.StorageSettings(options))
+
+
+def _in_use(config: Config) -> Config:
+    storage.use_settings(
+        storage.StorageSettings(config.storage_options, config.input_disk_mb * 10**6)
+    )
+    return config

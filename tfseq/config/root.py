@@ -18,7 +18,9 @@ from tfseq.rows.questions.rules import Answers
 from tfseq.rows.settings import RowContext, RowSettings, TaskName
 from tfseq.rows.templates.jinja import rendering_of
 from tfseq.rows.windows import Windows
-from tfseq.support.settings import Count, Path, Section
+from tfseq.support.plugins import Plugin
+from tfseq.support.settings import Count, Path, Section, StorageOptions
+from tfseq.support.tasks import OnThisHost
 from tfseq.tokenizers import TokenizerSettings
 
 
@@ -38,8 +40,17 @@ class Config(Section):
     dropout.
     """
     cache_dir: Path | None = None
-    """The local or mounted folder in which tfseq keeps its checked copy of each corpus. By default
-    it is in the user's cache folder: `~/.cache/tfseq` on Linux.
+    """The folder in which tfseq keeps its checked copy of each corpus: local, mounted, or a URL
+    such as `s3://bucket/cache`. By default it is the user's own: `~/.cache/tfseq` on Linux.
+    """
+    storage_options: StorageOptions = pydantic.Field({}, repr=False)
+    """By the scheme of a URL, the options of its client in fsspec, as in
+    `{s3: {endpoint_url: "https://..."}}`. Keys are best left to the environment. A model's folder
+    keeps only `endpoint_url`, `region_name`, `project`, `anon` and `requester_pays`.
+    """
+    input_disk_mb: Count = 2000
+    """With a remote `cache_dir`: the most megabytes of it that a process keeps on the local disk,
+    in the folder for temporary files. It never changes a batch.
     """
     input_memory_mb: Count = 4096
     """About how many megabytes the pools that are worked on at the same time may take. Each core
@@ -61,6 +72,19 @@ class Config(Section):
     """How `tfseq train` trains: the length of the run, the optimizer and the checkpoints."""
     decoding: Decoding = Decoding()
     """For `task: translation`: how the built-in model translates, and how BLEU is computed."""
+
+    @property
+    def runner(self) -> OnThisHost:
+        """What builds the stores that are missing."""
+        return OnThisHost(self.input_memory_mb)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        """Those that have a part in reading and tokenizing, built-in transforms included."""
+        formats = (corpus.plugin for split in self._splits for corpus in split.corpora)
+        tokenizers = (getattr(each, "plugin", None) for each in self.tokenizers.values())
+        transforms = (each for split in self._splits for each in split.all_transforms)
+        return list(filter(None, [*formats, *tokenizers, *transforms]))
 
     @property
     def taken_names(self) -> set[str]:
@@ -123,11 +147,8 @@ class Config(Section):
                 mode == "train",
                 is_qa,
                 is_inference=mode == "infer",
-                # Both the store's key and its reader ask for these.
                 renderings={
-                    name: functools.cache(
-                        functools.partial(rendering_of, rows, name, mode, constants)
-                    )
+                    name: functools.partial(rendering_of, rows, name, mode, constants)
                     for name in rendered
                 },
             )

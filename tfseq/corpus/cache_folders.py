@@ -1,46 +1,39 @@
-"""The folders of the cache: their names, their leases, what they hold, and when they are deleted.
+"""The folders of the cache: their names, who uses them, and when they are deleted.
 
-Whoever uses a folder holds a shared lock on its lease, which the system releases when the process
-dies. Deleting takes the same lock exclusively.
+A process locks one byte of a local cache's `in-use` file for each folder that it uses, and the
+system releases that when it dies. A remote cache cannot tell, so nothing there goes by itself.
 """
 
 import contextlib
 import fcntl
-import functools
-import gzip
-import json
 import os
-import pathlib
 import re
+import threading
 import time
-import zlib
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
-from tfseq.corpus.blocks import FORMAT_VERSION
 from tfseq.errors import DataError
-from tfseq.support import files
+from tfseq.support import files, notes
 from tfseq.support.hashing import digest
+from tfseq.support.storage import is_local
+from tfseq.support.writing import remove
 
+# Raise this when the same files would give other shards: a new layout, or a reader's new rule.
+FORMAT_VERSION = 6
 UNUSED_DAYS = 30
 KINDS = ("text", "ids", "sorted", "filter", "names", "links", "unfinished")
-
-BLOCKS, MANIFEST, PARTIAL = "blocks.tfrecord", "manifest.json.gz", "partial"
-BUILD_LOCK, LEASE = "build.lock", "lease"
+# The first says what a folder is for, and the last that it is complete.
+ABOUT, MANIFEST = "about" + notes.SUFFIX, "manifest" + notes.SUFFIX
 
 _FOLDER_NAME = re.compile(r"tfseq-v\d+-[0-9a-f]{16}-[0-9a-f]{16}")
-# A file of any other name is not tfseq's to delete.
-_OWN_FILE = re.compile(rf"memo.*|(part-\d+\.)?({BLOCKS}|{MANIFEST}|{PARTIAL}|{BUILD_LOCK})")
-
-Manifest = dict[str, Any]
 
 
 class Stored(NamedTuple):
     """A folder of the cache, as `tfseq cache` lists it."""
 
-    folder: pathlib.Path
+    folder: str
     # One of `KINDS`.
     kind: str
     files: list[str]
@@ -50,119 +43,143 @@ class Stored(NamedTuple):
     @property
     def name(self) -> str:
         """Short enough to type."""
-        return digest(self.folder.name)[:8]
+        return digest(os.path.basename(self.folder))[:8]
 
 
-def folder_for(cache: pathlib.Path, family: Any, state: Any) -> pathlib.Path:
+def folder_for(cache: str, family: Any, state: Any) -> str:
     """Folders of one family hold versions of the same thing, so a new one replaces the others."""
-    return cache / f"tfseq-v{FORMAT_VERSION}-{digest(family)[:16]}-{digest(state)[:16]}"
+    return os.path.join(
+        cache, f"tfseq-v{FORMAT_VERSION}-{digest(family)[:16]}-{digest(state)[:16]}"
+    )
 
 
-def family_of(folder: pathlib.Path) -> str:
-    return folder.name.rpartition("-")[0]
+def family_of(folder: str) -> str:
+    return os.path.basename(folder).rpartition("-")[0]
 
 
-def lease(folder: pathlib.Path, how: int = fcntl.LOCK_SH) -> int | None:
-    """A descriptor that holds the lease, or None if the folder was deleted meanwhile."""
-    with contextlib.suppress(FileExistsError):
-        os.makedirs(folder)
-    with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as on_failure:
-        # A shared lock needs no right to write, so a complete cache may be read-only.
-        is_there = how == fcntl.LOCK_SH and (folder / LEASE).exists()
-        held = os.open(folder / LEASE, os.O_RDONLY if is_there else os.O_RDWR | os.O_CREAT, 0o666)
-        on_failure.callback(os.close, held)
-        fcntl.flock(held, how)
-        if os.path.samestat(os.fstat(held), os.stat(folder / LEASE)):
-            on_failure.pop_all()
-            return held
-    return None
+def versions_of(folders: list[str]) -> list[str]:
+    """The folders that there are of their families."""
+    families = set(map(family_of, folders))
+    return [each for each in _folders(os.path.dirname(folders[0])) if family_of(each) in families]
 
 
-def load_manifest(folder: pathlib.Path, prefix: str = "") -> Manifest | None:
-    """The manifest, if it and the blocks are whole.
+class _LockFile:
+    """Closing any descriptor of a file drops all of a process's locks on it, so there is one."""
 
-    Blocks that were touched since they were written, as by `chmod` or a copy, are read through.
-    """
-    blocks = str(folder / (prefix + BLOCKS))
-    try:
-        manifest = json.loads(gzip.decompress((folder / (prefix + MANIFEST)).read_bytes()))
-        now, written = files.stamp(blocks), files.Stamp(*manifest["blocks"])
-    except (OSError, EOFError, zlib.error, ValueError, DataError):
-        return None
-    is_whole = now == written or (now.size == written.size and _was_found_whole(blocks, now))
-    return manifest if is_whole else None
-
-
-def has_whole_records(path: str) -> bool:
-    """Whether every record of a file of blocks matches its checksum."""
-    with tf.init_scope(), tf.device("CPU"):
+    def __init__(self, cache: str) -> None:
+        path = os.path.join(cache, "in-use")
         try:
-            for _ in tf.data.TFRecordDataset(path).batch(64):
-                pass
-        except tf.errors.OpError:
-            return False
-    return True
+            os.makedirs(cache, exist_ok=True)
+            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError:
+            # A shared lock needs no right to write.
+            self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def lock(self, folder: str, how: int) -> None:
+        fcntl.lockf(self._descriptor, how, 1, int(digest(os.path.basename(folder))[:7], 16))
 
 
-@functools.lru_cache(maxsize=1024)
-def _was_found_whole(path: str, _stamp: files.Stamp) -> bool:
-    return has_whole_records(path)
+class Use:
+    """Keeps a local folder from being deleted, for as long as it is referenced."""
+
+    def __init__(self, folder: str) -> None:
+        # Without locks the cache works all the same, and nothing in it can be deleted.
+        with contextlib.suppress(OSError):
+            self._file = _lock_file(folder)
+            self._file.lock(folder, fcntl.LOCK_SH)
+            weakref.finalize(self, self._file.lock, folder, fcntl.LOCK_UN).atexit = False
 
 
-def listing(cache: pathlib.Path) -> list[Stored]:
+_lock_files = weakref.WeakValueDictionary[str, _LockFile]()
+_uses = weakref.WeakValueDictionary[str, Use]()
+# The system's locks do not keep one process's threads apart.
+_among_threads = threading.RLock()
+
+
+def use(folder: str) -> Use | None:
+    if not is_local(folder):
+        return None
+    with _among_threads:
+        held = _uses[os.path.realpath(folder)] = _uses.get(os.path.realpath(folder)) or Use(folder)
+    with contextlib.suppress(OSError):
+        os.utime(folder)
+    return held
+
+
+def _lock_file(folder: str) -> _LockFile:
+    cache = os.path.realpath(os.path.dirname(folder))
+    file = _lock_files[cache] = _lock_files.get(cache) or _LockFile(cache)
+    return file
+
+
+def listing(cache: str) -> list[Stored]:
     """The most recently used comes first."""
     found = []
-    for folder in _folders(cache, "tfseq-v*"):
-        manifest = load_manifest(folder) or {}
-        kind = manifest.get("kind", "unfinished")
-        # Another process may be deleting it.
-        with contextlib.suppress(FileNotFoundError):
-            size = sum(each.stat().st_size for each in folder.iterdir())
-            names = manifest.get("files") or list(manifest.get("sources", ()))
-            found.append(Stored(folder, kind, names, size, (folder / LEASE).stat().st_mtime))
+    for folder in _folders(cache):
+        inside, about = files.listing(folder), notes.read_note(os.path.join(folder, ABOUT))
+        kind = about["kind"] if about and MANIFEST in inside else "unfinished"
+        size = sum(each["size"] for each in inside.values())
+        found.append(Stored(folder, kind, about["files"] if about else [], size, _used_at(folder)))
     return sorted(found, key=lambda each: -each.last_used)
 
 
-def delete(folder: pathlib.Path, wanted: Callable[[pathlib.Path], bool] | None = None) -> None:
-    """Raises BlockingIOError if it is in use. `wanted` is asked once nobody can use it."""
-    held = lease(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    if held is None:
-        return
-    try:
+def delete(folder: str, wanted: Callable[[str], bool] | None = None) -> None:
+    """Raises BlockingIOError if it is known to be in use. `wanted` is asked once it is not."""
+    with _among_threads, contextlib.ExitStack() as stack:
+        if is_local(folder):
+            file = _lock_file(folder)
+            if os.path.realpath(folder) in _uses:
+                raise BlockingIOError
+            file.lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.callback(file.lock, folder, fcntl.LOCK_UN)
         if not wanted or wanted(folder):
-            own = (each.name for each in folder.iterdir() if _OWN_FILE.fullmatch(each.name))
-            for name in (MANIFEST, *own, LEASE):
-                (folder / name).unlink(missing_ok=True)
-            folder.rmdir()
-    finally:
-        os.close(held)
+            remove(os.path.join(folder, MANIFEST))
+            remove(folder)
 
 
-def sweep(own: pathlib.Path, thorough: bool) -> None:
-    """Deletes the others of a folder's family and, if thorough, all that will not be used again."""
-    family = family_of(own)
-    for folder in _folders(own.parent, "tfseq-v*" if thorough else f"{family}-*"):
+def sweep(own: list[str], thorough: bool) -> None:
+    """Deletes the relatives of these folders and, if thorough, all that will not be used again."""
+    families, kept = set(map(family_of, own)), set(own)
+    for folder in _folders(os.path.dirname(own[0])) if own and is_local(own[0]) else ():
+        is_relative = family_of(folder) in families
         # A folder that is in use, or is another user's, stays.
-        with contextlib.suppress(OSError):
-            if folder != own:
-                delete(folder, None if family_of(folder) == family else _is_obsolete)
+        with contextlib.suppress(OSError, DataError):
+            if folder not in kept and (is_relative or thorough):
+                delete(folder, None if is_relative else _is_obsolete)
 
 
-def _folders(cache: pathlib.Path, pattern: str) -> list[pathlib.Path]:
-    found = cache.glob(pattern)
-    return [each for each in found if _FOLDER_NAME.fullmatch(each.name) and not each.is_symlink()]
-
-
-def _is_obsolete(folder: pathlib.Path) -> bool:
-    if time.time() - (folder / LEASE).stat().st_mtime > UNUSED_DAYS * 24 * 3600:
-        return True
-    if not folder.name.startswith(f"tfseq-v{FORMAT_VERSION}-"):
-        return False  # Another installation may still use it.
-    manifest = load_manifest(folder)
+def _folders(cache: str) -> list[str]:
     try:
-        return manifest is None or any(
-            files.is_local(path) and files.stamp(path) != tuple(stamp)
-            for path, stamp in manifest["sources"].items()
+        names = os.listdir(cache) if is_local(cache) else files.listing(cache)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise DataError(f"Cannot read {cache}: {error}. Check cache_dir.") from None
+    own = filter(_FOLDER_NAME.fullmatch, names)
+    return [path for name in own if not os.path.islink(path := os.path.join(cache, name))]
+
+
+def _used_at(folder: str) -> float:
+    """For a remote folder, when it was last written to."""
+    inside = files.listing(folder).values()
+    times = [files.changed_at(each) for each in inside]
+    with contextlib.suppress(OSError):
+        times.append(os.path.getmtime(folder))
+    return max(times, default=0.0)
+
+
+def _is_obsolete(folder: str) -> bool:
+    long_ago = time.time() - UNUSED_DAYS * 24 * 3600
+    if os.path.getmtime(folder) < long_ago and _used_at(folder) < long_ago:
+        return True
+    if not os.path.basename(folder).startswith(f"tfseq-v{FORMAT_VERSION}-"):
+        return False  # Another installation may still use it.
+    about = notes.read_note(os.path.join(folder, ABOUT))
+    try:
+        return about is None or any(
+            is_local(path) and files.stamp(path) != tuple(stamp)
+            for path, stamp in about["sources"].items()
         )
     except DataError:
         return True

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfseq.errors import DataError
 from tfseq.support import files
+from tfseq.support.storage import is_local
 
 
 def linked_file(folder: str, value: Any) -> str | None:
@@ -17,7 +18,7 @@ def linked_file(folder: str, value: Any) -> str | None:
     name = value.decode() if isinstance(value, bytes) else value
     if not (isinstance(name, str) and name.strip().lower().endswith(".npy")):
         return None
-    return os.path.join(folder, name.strip()) if files.is_local(name) else name.strip()
+    return os.path.join(folder, name.strip()) if is_local(name) else name.strip()
 
 
 def frames_of(width: int, folder: str, value: Any) -> np.ndarray:

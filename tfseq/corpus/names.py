@@ -1,14 +1,13 @@
 """Finds the classes of labels and tags in a corpus, for `names: auto`."""
 
 import dataclasses
-import pathlib
 from collections.abc import Iterable
 
-from tfseq.corpus.cache_folders import Manifest
+from tfseq.corpus.cache import Manifest
 from tfseq.corpus.labels import distinct
 from tfseq.corpus.readers import read_records
 from tfseq.corpus.source import Source
-from tfseq.corpus.store import entry_for, unchanged
+from tfseq.corpus.storing import entry_for, unchanged
 from tfseq.corpus.values import AUTO
 from tfseq.errors import DataError
 from tfseq.support.progress import progress
@@ -23,9 +22,8 @@ def names_in(source: Source, cache_dir: str | None) -> dict[str, list[str]]:
     source = dataclasses.replace(source, renderings={})
     entry = entry_for(source, cache_dir, "names")
 
-    def build(path: str) -> Manifest:
-        pathlib.Path(path).touch()
-        with unchanged(entry.stamps):
+    def build() -> Manifest:
+        with unchanged([entry]):
             return {"names": _read_names(source)}
 
     return entry.load_or_build(build)["names"]
@@ -52,7 +50,7 @@ def _read_names(source: Source) -> dict[str, list[str]]:
                         known.update(each for each in held if isinstance(each, str))
                 if len(known) > MOST_NAMES:
                     raise DataError(
-                        f"{source.shards[chunk.shard][name]}: {name} has over {MOST_NAMES:,} "
+                        f"{source.file_sets[chunk.file_set][name]}: {name} has over {MOST_NAMES:,} "
                         "classes, the limit of `names: auto`. Check `columns`, or number them."
                     )
             advance(len(chunk.lines))

@@ -1,194 +1,123 @@
-"""Draws pools: bounded, seeded sets of examples from all over a split.
-
-Each corpus is an endless stream of passes, and each pass is an order of its blocks. A pool is
-the next stretch of every corpus's stream, so (epoch, pool) says what it holds, with no state.
-"""
+"""Draws pools: bounded sets of examples, each of which (epoch, pool) names with no other state."""
 
 import copy
-import functools
 import math
 from collections.abc import Sequence
-from typing import Self
+from fractions import Fraction
+from typing import Any, Self
 
-import numpy as np
 import tensorflow as tf
 
-from tfseq.corpus.shelf import Shelf, Slices
-from tfseq.corpus.store import Store
-from tfseq.support import order
+from tfseq.corpus.orders import InOrder, Order, picked
+from tfseq.corpus.shelf import Shelf
+from tfseq.corpus.store import AHEAD, Store
+from tfseq.corpus.timeline import ENDLESS, Timeline
 from tfseq.support.graphs import as_written
 from tfseq.support.ragged import Examples, where
-from tfseq.support.randomness import permutation, random_numbers
-
-_ENDLESS = 2**62
+from tfseq.support.randomness import PASS
 
 
 class Pools:
-    """Consecutive runs of a split, each of about `size` examples.
+    """The stretches of a timeline, read from a shelf in an order.
 
-    A stretch that could hold more than `byte_limit` is divided into several pools, which pass it
-    by at most a block. Pools are numbered below `numbers`, with gaps left for such parts.
+    A stretch that may hold more than `byte_limit` is divided into several pools. Their numbers
+    leave room for `most_parts` of those.
     """
 
-    def __init__(self, shelf: Shelf, size: int, byte_limit: int | None = None) -> None:
-        self.shelf, self.examples, self._byte_limit = shelf, shelf.examples, byte_limit
-        self.stretches = max(1, math.ceil(self.examples / size))
+    def __init__(
+        self, shelf: Shelf, order: Order, timeline: Timeline, byte_limit: int | None
+    ) -> None:
+        self.shelf, self.order, self.timeline, self.byte_limit = shelf, order, timeline, byte_limit
+        most = order.most_bytes(timeline.most_taken, timeline.stretches) if byte_limit else 0
+        self.most_parts = max(1, math.ceil(most / (byte_limit or 1)))
+        # The text and other values in a pool.
+        mean = mean_bytes(shelf, self._quotas) * timeline.examples / timeline.stretches
+        self.usual_bytes = min(mean, byte_limit or mean)
+
+    @classmethod
+    def in_order(cls, shelf: Shelf, size: int, byte_limit: int | None) -> Self:
+        """Consecutive runs of a shelf, each of about `size` examples."""
+        return cls(shelf, InOrder(shelf), Timeline([shelf.examples], size), byte_limit)
 
     @property
-    def numbers(self) -> int:
-        return self.stretches * self.most_parts
+    def _quotas(self) -> Sequence[Fraction | int]:
+        """By store, its examples in an epoch."""
+        quotas = self.timeline.quotas
+        return quotas if len(quotas) == len(self.shelf.stores) else self.shelf.sizes.tolist()
 
     @property
     def most_copies(self) -> int:
         """How often one example can be in a pool."""
-        return 1
+        sizes, timeline = self.shelf.sizes.tolist(), self.timeline
+        if not self.order.may_repeat or timeline.keeps_passes_apart(sizes):
+            return 1
+        # A stretch may begin in the middle of a pass.
+        pairs = zip(timeline.most_taken, sizes, strict=True)
+        return max(math.ceil(taken / max(size, 1)) for taken, size in pairs) + 1
 
-    @functools.cached_property
-    def most_parts(self) -> int:
-        """Into how many pools a stretch can be divided, in any epoch."""
-        return max(1, math.ceil(self._most_bytes() / self._byte_limit)) if self._byte_limit else 1
+    def count_at(self, epoch: int, number: int) -> int:
+        """The stretches of the timeline that come before a pool's."""
+        return self.timeline.count_at(epoch, self.stretch_of(epoch, number))
 
-    def dataset(self, epochs: int | None, epoch: int = 0, number: int = 0) -> tf.data.Dataset:
-        """The epoch, the number and the `Slices` of each pool from the given one on."""
-        first = epoch * self.stretches + number // self.most_parts
-        stretches = tf.data.Dataset.range(
-            first, _ENDLESS if epochs is None else epochs * self.stretches
+    def stretch_of(self, epoch: int, number: int) -> int:
+        begin = self.timeline.begin
+        return (number - begin.pool * (epoch == begin.epoch)) // self.most_parts
+
+    def holds(self, epoch: int, number: int) -> bool:
+        """Whether a pool may be among these."""
+        timeline = self.timeline
+        return (
+            (epoch, number) >= timeline.begin[:2]
+            and self.stretch_of(epoch, number) < timeline.stretches_in(epoch)
+            and self.count_at(epoch, number) < timeline.length
         )
 
-        def whole(count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Slices]:
-            epoch, stretch = count // self.stretches, count % self.stretches
-            return epoch, stretch, self.select(epoch, stretch)
+    def dataset(self, epochs: int | None, epoch: int = 0, number: int = 0) -> tf.data.Dataset:
+        """The epoch and the number of each pool from the given one on, and what `read` takes."""
+        timeline, begin = self.timeline, self.timeline.begin
+        end = min(timeline.length, ENDLESS if epochs is None else timeline.count_at(epochs, 0))
 
-        pools = stretches.map(as_written(whole))
+        def whole(count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Any]:
+            own_epoch, stretch, start, stop = timeline.at(count)
+            first = begin.pool * tf.cast(own_epoch == begin.epoch, tf.int64)
+            return own_epoch, first + stretch * self.most_parts, self.order.select(start, stop)
+
+        first = max(self.count_at(epoch, number), 0)
+        pools = tf.data.Dataset.range(first, end).map(as_written(whole))
         if self.most_parts == 1:
             return pools
         parts = pools.flat_map(as_written(lambda *pool: self._parts(*pool)))
         return parts.filter(as_written(lambda at, own, _: (at > epoch) | (own >= number)))
 
-    @property
-    def usual_bytes(self) -> float:
-        """The text and other values in a pool."""
-        mean = self.shelf.block_bytes.sum() / self.stretches
-        return min(mean, self._byte_limit or mean)
+    def read(self, selected: Any) -> Examples:
+        number, passes = self.order.picks(selected)
+        return self.shelf.read(number, AHEAD) | {PASS: passes}
 
     def on(self, shelf: Shelf) -> Self:
-        """The same pools, read from a shelf with the same blocks."""
+        """The same pools, read from a shelf with the same examples."""
         pools = copy.copy(self)
         pools.shelf = shelf
         return pools
 
-    def over(self, store: Store) -> "Pools":
+    def over(self, store: Store) -> Self:
         """Runs of this size through one store, whose examples are numbered from 0."""
-        return Pools(Shelf([store]), self.examples // self.stretches + 1, self._byte_limit)
+        size = self.timeline.examples // self.timeline.stretches + 1
+        return self.in_order(Shelf([store]), size, self.byte_limit)
 
-    def select(self, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
-        start, stop = (edge * self.examples // self.stretches for edge in (stretch, stretch + 1))
-        blocks = tf.range(len(self.shelf.block_sizes), dtype=tf.int64)
-        return _stretch(self.shelf, blocks, tf.fill(tf.shape(blocks), epoch), start, stop)
-
-    def read(self, slices: Slices) -> Examples:
-        return self.shelf.read_stretch(slices)
-
-    def _parts(self, epoch: tf.Tensor, stretch: tf.Tensor, slices: Slices) -> tf.data.Dataset:
-        sizes = self.shelf.most_bytes(slices)
+    def _parts(self, epoch: tf.Tensor, first: tf.Tensor, selected: Any) -> tf.data.Dataset:
+        selected, sizes = self.order.for_division(selected)
         total = tf.reduce_sum(sizes) + 1
-        count = tf.minimum(-(-total // self._byte_limit), self.most_parts)
+        count = tf.minimum(-(-total // self.byte_limit), self.most_parts)
         part = tf.cumsum(sizes, exclusive=True) // -(-total // count)
 
-        def pool(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Slices]:
-            return epoch, stretch * self.most_parts + number, slices.picked(where(part == number))
+        def pool(number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Any]:
+            return epoch, first + number, picked(selected, where(part == number))
 
         return tf.data.Dataset.range(count).map(as_written(pool))
 
-    def _most_bytes(self) -> int:
-        """In any stretch."""
-        ends, totals = (
-            np.cumsum([0, *each]) for each in (self.shelf.block_sizes, self.shelf.block_bytes)
-        )
-        edges = np.array(
-            [each * self.examples // self.stretches for each in range(self.stretches + 1)]
-        )
-        first, last = ends.searchsorted(edges[:-1], "right") - 1, ends.searchsorted(edges[1:])
-        return int((totals[last] - totals[first]).max())
 
-
-class DrawnPools(Pools):
-    """Stretches of whole blocks in a seeded order: of one corpus or, in format 1, of several.
-
-    `quotas` gives each corpus's examples in an epoch.
-    """
-
-    def __init__(
-        self,
-        shelf: Shelf,
-        size: int,
-        seed: int,
-        quotas: Sequence[int],
-        byte_limit: int | None = None,
-    ) -> None:
-        super().__init__(shelf, size, byte_limit)
-        self._seed, self._quotas = seed, quotas
-        self._is_one_pass = list(quotas) == [shelf.examples]
-
-    def select(self, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
-        parts = [self._draw(number, epoch, stretch) for number in range(len(self._quotas))]
-        return Slices(*(tf.concat(each, 0) for each in zip(*parts, strict=True)))
-
-    def read(self, slices: Slices) -> Examples:
-        return super().read(slices) if self._is_one_pass else self.shelf.read(slices)
-
-    def _draw(self, number: int, epoch: tf.Tensor, stretch: tf.Tensor) -> Slices:
-        store, quota = self.shelf.stores[number], self._quotas[number]
-        start, stop = (
-            epoch * quota + edge * quota // self.stretches for edge in (stretch, stretch + 1)
-        )
-        size = max(store.examples, 1)
-        first_pass = start // size
-        passes = tf.range(first_pass, tf.maximum(stop - 1, start) // size + 1)
-        pools_per_pass = math.ceil(store.examples * self.stretches / max(quota, 1))
-
-        def order_of(own_pass: tf.Tensor) -> tf.Tensor:
-            key = (self._seed, number, own_pass)
-            return _block_order(key, len(store.block_sizes), pools_per_pass)
-
-        blocks = order_of(first_pass)[None] if self._is_one_pass else tf.map_fn(order_of, passes)
-        passes = tf.reshape(tf.broadcast_to(passes[:, None], tf.shape(blocks)), [-1])
-        blocks, offset = (
-            tf.reshape(blocks, [-1]) + self.shelf.block_starts[number],
-            first_pass * size,
-        )
-        return _stretch(self.shelf, blocks, passes, start - offset, stop - offset)
-
-    def _most_bytes(self) -> int:
-        """Were a stretch to get the blocks with the longest examples, and part of two more."""
-        sizes, weights = self.shelf.block_sizes, self.shelf.block_bytes
-        longest_first = np.argsort(-weights / sizes, stable=True)
-        reached = np.cumsum(sizes[longest_first]).searchsorted(self.examples // self.stretches + 1)
-        return int(weights[longest_first[: reached + 1]].sum() + 2 * weights.max(initial=0))
-
-
-def _block_order(key: Sequence[int | tf.Tensor], blocks: int, pools: int) -> tf.Tensor:
-    """One pass's order, in which each pool's stretch has a block of every part of the corpus.
-
-    The corpus is cut into strata of `pools` blocks, and each round takes one from each stratum.
-    On a corpus sorted by domain this gives far truer shares than an independent draw.
-    """
-    width = max(1, min(pools, blocks))
-    strata = tf.cast(permutation((*key, order.STRATA_DRAW), math.ceil(blocks / width)), tf.int64)
-    rounds = tf.range(width, dtype=tf.int64)[:, None]
-    turns = tf.reshape(
-        strata * width + (rounds + random_numbers((*key, order.ROTATION_DRAW), strata)) % width,
-        [-1],
-    )
-    return tf.boolean_mask(turns, turns < blocks)
-
-
-def _stretch(
-    shelf: Shelf, blocks: tf.Tensor, passes: tf.Tensor, start: tf.Tensor, stop: tf.Tensor
-) -> Slices:
-    """Examples `start` to `stop` of the blocks laid end to end."""
-    sizes = tf.gather(shelf.block_sizes, blocks)
-    begins = tf.cumsum(sizes, exclusive=True)
-    first = tf.maximum(start - begins, 0)
-    count = tf.minimum(stop - begins, sizes) - first
-    return Slices(blocks, first, count, tf.ones_like(first), passes).picked(where(count > 0))
+def mean_bytes(shelf: Shelf, quotas: Sequence[Fraction | int]) -> float:
+    """Of an example in an epoch, and at least 1."""
+    pairs = zip(shelf.stores, quotas, strict=True)
+    total = sum(store.text_bytes * quota // max(store.examples, 1) for store, quota in pairs)
+    return max(float(total / max(sum(quotas), 1)), 1)

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from tfseq.corpus import values
 from tfseq.corpus.chats.columns import ChatColumns
+from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.formats.json_array import JSON_ARRAY, is_nested
 from tfseq.corpus.formats.squad import SQUAD
 from tfseq.corpus.frames import frames_of
@@ -19,7 +20,7 @@ from tfseq.corpus.questions.reader import QUESTION_KEYS, read_questions
 from tfseq.corpus.record_keys import read_keyed
 from tfseq.corpus.records import Chunk, Column, Malformed, Reading, closed_after
 from tfseq.corpus.settings import Corpus
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import Piece, Source
 from tfseq.errors import DataError
 from tfseq.support.packed_texts import PackedTexts
 
@@ -39,45 +40,61 @@ def _spaced(value: Any) -> bytes:
     return value if isinstance(value, bytes) else b" ".join(map(_spaced, value))
 
 
-def read_records(source: Source) -> Reading:
+def read_records(source: Source, pieces: Sequence[Piece] | None = None) -> Reading:
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
-    columns, chunks, notices = read_raw(source)
+    columns, chunks, notices = read_raw(source, source.whole_files if pieces is None else pieces)
     notices = notices or Notices()
     if lacking := source.defaults.keys() - {each.name for each in columns}:
         own = source.columns([*lacking, *(each.name for each in columns)])
         columns = [*own, *(each for each in columns if each not in own)]
+    ranks = source.settled("ranks", lambda: _ranks_of_ids(source, columns))
+    columns = [each._replace(rank=ranks.get(each.name, each.rank)) for each in columns]
     chats = ChatColumns(source, [each.name for each in columns])
     return Reading(
         [*columns, *chats.added], _checked(source, columns, chats, chunks, notices), notices
     )
 
 
-def read_raw(source: Source) -> Reading:
-    corpus = cast(Corpus, source.corpus)
-    kind = SQUAD if _means_squad(source) else corpus.kind
+def read_raw(source: Source, pieces: Sequence[Piece]) -> Reading:
+    corpus, kind = cast(Corpus, source.corpus), kind_of(source)
     if kind.table:
-        return kind.table(source, corpus.options)
+        return kind.table(source, corpus.options, pieces)
     options = corpus.options.model_dump(exclude_none=True)
     if kind.is_binary:
         others = QUESTION_KEYS if source.is_qa else source.chat_parts.values()
         options["wanted"] = dict.fromkeys(others, 0) | {
             source.key_of(name): feature.depth for name, feature in source.features.items()
         }
-
-    def records_of(path: str) -> Iterable[tuple[int, Any]]:
-        assert kind.records, "a format has a table or records"
-        return kind.records(source.file(path), **options)
-
+    assert kind.records, "a format has a table or records"
     read = read_questions if source.is_qa or kind.holds_questions else read_keyed
-    return read(source, records_of)
+    return read(source, functools.partial(kind.records, **options), pieces)
 
 
-def _means_squad(source: Source) -> bool:
-    """Whether .json, without a `format`, stands for SQuAD's nested layout."""
+def kind_of(source: Source) -> FormatKind:
+    """Without a `format`, .json may stand for SQuAD's nested layout."""
     corpus = cast(Corpus, source.corpus)
     if corpus.format or corpus.kind is not JSON_ARRAY:
-        return False
-    return source.is_qa or any(is_nested(source.file(path)) for path in source.paths)
+        return corpus.kind
+    nested = map(is_nested, map(source.file, source.paths))
+    return SQUAD if source.is_qa or source.settled("nested", lambda: any(nested)) else JSON_ARRAY
+
+
+def _ranks_of_ids(source: Source, columns: Sequence[Column]) -> dict[str, int]:
+    """For ids whose feature gives no rank, that of the first example that has any."""
+    features = {each.name: source.all_features.get(each.name) for each in columns}
+    waiting = {k: x for k, x in features.items() if x and x.type == "ids" and not x.rank}
+    ranks: dict[str, int] = {}
+    chunks = read_raw(source, source.whole_files).chunks if waiting else iter(())
+    with closed_after(chunks):
+        for chunk in chunks:
+            _fill_defaults(source, chunk)
+            for name in waiting.keys() - ranks.keys():
+                found = (values.rank_of_ids(name, waiting[name], x) for x in chunk.values[name])
+                if rank := next(filter(None, found), 0):
+                    ranks[name] = rank
+            if len(ranks) == len(waiting):
+                break
+    return ranks
 
 
 def _checked(
@@ -90,6 +107,9 @@ def _checked(
     converters: dict[str, Callable[[Any], Any]] = {}
     for name, kind, rank in (each for each in columns if each.name not in chats.names):
         if (feature := source.all_features.get(name)) and feature.type != "frames":
+            feature = (
+                feature.model_copy(update={"rank": rank}) if feature.type == "ids" else feature
+            )
             converters[name] = values.converter(name, feature, source.is_inference)
         elif kind == "text":
             converters[name] = functools.partial(values.text, rank=rank)
@@ -100,7 +120,7 @@ def _checked(
             _fill_defaults(source, chunk)
             for name, feature in source.features.items():
                 if feature.width and name in chunk.values:
-                    folder = os.path.dirname(source.shards[chunk.shard][name])
+                    folder = os.path.dirname(source.file_sets[chunk.file_set][name])
                     _convert(chunk, name, functools.partial(frames_of, feature.width, folder))
             chats.convert(chunk, parts)
             for name, convert in converters.items():
@@ -113,8 +133,8 @@ def _checked(
             if chunk.faults and source.corpus.on_error == "stop":
                 # A doubt about the file may be what explains the fault.
                 log_notices(notices)
-                raise _first_fault(source, chunk, before[chunk.shard])
-            before[chunk.shard] += len(chunk.lines)
+                raise _first_fault(source, chunk, before[chunk.file_set])
+            before[chunk.file_set] += len(chunk.lines)
             if chunk.faults:
                 _blank_faulty(chunk, [*columns, *chats.added])
             _notice_nul(source, columns, chunk, notices)
@@ -127,7 +147,10 @@ def _fill_defaults(source: Source, chunk: Chunk) -> None:
         is_text = source.all_features[name].type == "text" and not source.all_features[name].rank
         missing = [None] if is_text else [None, "", b""]
         given = chunk.values.get(name, [None] * len(chunk.lines))
-        chunk.values[name] = [default if each in missing else each for each in given]
+        are_missing = (isinstance(each, str | bytes | None) and each in missing for each in given)
+        chunk.values[name] = [
+            default if no else x for no, x in zip(are_missing, given, strict=True)
+        ]
 
 
 def _blank_faulty(chunk: Chunk, columns: list[Column]) -> None:
@@ -143,7 +166,7 @@ def _notice_nul(source: Source, columns: list[Column], chunk: Chunk, notices: No
             cause = f"{name} holds a NUL byte, as a damaged file does. Check the text."
             for line, value in zip(chunk.lines, chunk.values[name], strict=True):
                 if _holds_nul([value], rank):
-                    notices.add("nul_bytes", source.shards[chunk.shard][name], line, cause)
+                    notices.add("nul_bytes", source.file_sets[chunk.file_set][name], line, cause)
 
 
 def _holds_nul(texts: Iterable[Any], rank: int) -> bool:
@@ -176,7 +199,7 @@ def _count_tags(chunk: Chunk, name: str, of: str, may_be_missing: bool) -> None:
 def _first_fault(source: Source, chunk: Chunk, before: int) -> DataError:
     row = min(chunk.faults)
     fault = chunk.faults[row]
-    path = source.shards[chunk.shard].get(fault.column or "", source.paths[chunk.shard])
+    path = source.file_sets[chunk.file_set].get(fault.column or "", source.paths[chunk.file_set])
     skip = " To drop and count such examples, set `on_error: skip`." if source.is_training else ""
     # A line tells little if a whole array stands on it.
     which = f" It is record {before + row + 1:,}." * (chunk.lines[row] < before + row + 1)

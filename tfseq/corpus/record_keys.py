@@ -7,24 +7,24 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import CorpusFile, Piece, Source
 from tfseq.errors import DataError
 
-# From a file's path to its records, each after its line.
-RecordsOf = Callable[[str], Iterable[tuple[int, Any]]]
+# From a file to its records, each after its line.
+RecordsOf = Callable[[CorpusFile], Iterable[tuple[int, Any]]]
 
 _SAMPLE_RECORDS = 100
 _ABSENT = object()
 
 
-def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
+def read_keyed(source: Source, records_of: RecordsOf, pieces: Sequence[Piece]) -> Reading:
     keys = {name: source.key_of(name) for name in source.features}
-    held = _held_features(source, records_of, keys)
-    parts = source.chat_parts
+    held = source.settled("held", lambda: _held_features(source, records_of, keys))
+    names = [*held, *source.chat_parts]
     chunks = (
         chunk
-        for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, [*held, *parts], _rows(records_of(path), keys, held, source))
+        for number, file in source.files_of(pieces)
+        for chunk in chunked(number, names, _rows(records_of(file), keys, held, source))
     )
     return Reading(source.columns(held), chunks)
 
@@ -32,7 +32,9 @@ def read_keyed(source: Source, records_of: RecordsOf) -> Reading:
 def _held_features(source: Source, records_of: RecordsOf, keys: Mapping[str, str]) -> list[str]:
     """The features that the first records have, which must include the required ones."""
     records = (
-        (f"{path}:{line}", record) for path in source.paths for line, record in records_of(path)
+        (f"{file}:{line}", record)
+        for file in map(source.file, source.paths)
+        for line, record in records_of(file)
     )
     sample = []
     for place, record in itertools.islice(records, _SAMPLE_RECORDS):

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from tfseq.corpus.notices import Notices
 
-ValueKind = Literal["text", "int32", "int64", "float32", "bool"]
+ValueKind = Literal["text", "uint16", "int32", "int64", "float32", "bool"]
 
 _CHUNK_RECORDS = 256
 
@@ -32,14 +32,14 @@ class Malformed(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Consecutive records of one shard, by column.
+    """Consecutive records of one file set, by column.
 
     A feature's values are as the file has them (str, bytes of checked UTF-8, or JSON values), and
     are converted later. A row that has a fault may hold None. A column is a list or, if it comes
     from a line file, `PackedTexts`.
     """
 
-    shard: int
+    file_set: int
     lines: Sequence[int]
     values: dict[str, Any]
     faults: dict[int, Malformed]
@@ -56,7 +56,7 @@ class Reading(NamedTuple):
 
 @contextlib.contextmanager
 def closed_after(chunks: Iterator[Chunk]) -> Iterator[None]:
-    """Ends a reader's threads and files, which an error's traceback would keep alive."""
+    """Ends a reader's files, which an error's traceback would keep alive."""
     try:
         yield
     finally:
@@ -65,7 +65,7 @@ def closed_after(chunks: Iterator[Chunk]) -> Iterator[None]:
 
 
 def chunked(
-    shard: int, names: Sequence[str], records: Iterable[tuple[int, Sequence[Any] | Malformed]]
+    file_set: int, names: Sequence[str], records: Iterable[tuple[int, Sequence[Any] | Malformed]]
 ) -> Iterator[Chunk]:
     """For a reader that goes record by record: each is a line, and its values or its fault."""
     records = iter(records)
@@ -84,7 +84,7 @@ def chunked(
         if not rows:
             return
         columns = map(list, zip(*rows, strict=True))
-        yield Chunk(shard, lines, dict(zip(names, columns, strict=True)), faults)
+        yield Chunk(file_set, lines, dict(zip(names, columns, strict=True)), faults)
 
 
 def plain_value(value: Any) -> Any:

@@ -106,6 +106,9 @@ class Corpus(_AllKeys):
             return ALIGNED
         return FormatKind(self.plugin.records) if self.plugin else FORMATS[name]
 
+    def table_files(self) -> list[str]:
+        return self.kind.expand(self.path or ())
+
     @property
     def options(self) -> FormatOptions:
         keys = self.kind.options.model_fields

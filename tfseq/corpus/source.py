@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
 
@@ -16,7 +16,7 @@ from tfseq.corpus.values import ValueSettings
 from tfseq.errors import DataError, TemplateError
 from tfseq.support import files
 from tfseq.support.json_text import read_text
-from tfseq.support.lines import scan_lines
+from tfseq.support.lines import WHOLE, Window, scan_lines
 from tfseq.support.settings import Count, Natural, Path, Paths, Section
 
 # No feature's name has it, so a part of a chat may be a feature too.
@@ -78,6 +78,9 @@ class CommonKeys(Section):
     def names_columns(self) -> bool:
         return any(isinstance(column, str) for column in (self.columns or {}).values())
 
+    def table_files(self) -> list[str]:
+        return files.expand(self.path or ())
+
     def named_features(self, features: Mapping[str, ValueSettings]) -> list[str]:
         """The features that this corpus says it holds. With none, it leaves that open."""
         parts = {*chat_parts_of(features)} - features.keys()
@@ -89,17 +92,19 @@ class CorpusFile:
     """One file of a corpus, as your own format receives it.
 
     Its methods read local and remote paths, decompress the file, and apply the corpus's `encoding`.
+    It also serves as a local path, as in `open(file)`, for which a remote file is downloaded.
     """
 
     path: str
-    """The file's path, for a library that opens the file itself."""
+    """The file's path or URL."""
     encoding: str = "utf-8"
     """The corpus's `encoding`."""
     max_line_bytes: int = 2**20
     """The corpus's limit on the length of a line."""
+    _window: Window = dataclasses.field(default=WHOLE, repr=False)
 
     def __fspath__(self) -> str:
-        return self.path
+        return files.local_copy(self.path)
 
     def __str__(self) -> str:
         return self.path
@@ -117,7 +122,8 @@ class CorpusFile:
 
     def lines_or_faults(self) -> Iterator[tuple[int, str | Malformed]]:
         """Like `lines`, but yields a `Malformed` in place of a bad line's text, and goes on."""
-        for first, texts, faults in scan_lines(self.path, self.encoding, self.max_line_bytes):
+        scanned = scan_lines(self.path, self.encoding, self.max_line_bytes, self._window)
+        for first, texts, faults in scanned:
             for row, text in enumerate(texts):
                 yield first + row, Malformed(faults[row]) if row in faults else text.decode()
 
@@ -128,6 +134,16 @@ class CorpusFile:
     def content(self) -> bytes:
         """Returns the whole file as bytes."""
         return files.read_bytes(self.path)
+
+
+class Piece(NamedTuple):
+    """One of a corpus's file sets, by its number: whole, or through a window on each file."""
+
+    file_set: int
+    windows: Mapping[str, Window] = {}
+
+    def window_on(self, path: str) -> Window:
+        return self.windows.get(path, WHOLE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,6 +159,20 @@ class Source:
     has_bare_chats: bool = False
     # By feature with a Jinja template, what gives its settings. That loads its tokenizer.
     renderings: Mapping[str, Callable[[], Rendering]] = dataclasses.field(default_factory=dict)
+    _settled: dict[str, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
+
+    def settled(self, key: str, work_out: Callable[[], Any]) -> Any:
+        """A fact about the whole corpus. It is worked out once, and goes along to every task."""
+        if key not in self._settled:
+            self._settled[key] = work_out()
+        return self._settled[key]
+
+    def rendering(self, feature: str) -> Rendering:
+        return self.settled(f"rendering {feature}", self.renderings[feature])
+
+    def held_by_first(self, by_file: Iterable[Collection[str]]) -> list[str]:
+        """The features that the corpus holds: those of the first file that has any records."""
+        return self.settled("held", lambda: list(next(filter(None, by_file), self.features)))
 
     @functools.cached_property
     def chat_parts(self) -> dict[str, str]:
@@ -162,14 +192,27 @@ class Source:
         return {name: each for name, each in self.all_features.items() if name in named}
 
     @functools.cached_property
-    def shards(self) -> list[dict[str, str]]:
-        """For each shard, the file of each feature."""
+    def file_sets(self) -> list[dict[str, str]]:
+        """The files that are read side by side, by feature. A table's features share one."""
         if self.corpus.records:
             self.corpus.records.lines()  # They must be at hand, whatever the cache holds.
             return [dict.fromkeys(self.features, RECORDS_NAME)]
         if self.corpus.files:
             return paired_files({name: self.corpus.files[name] for name in self.features})
-        return [dict.fromkeys(self.features, path) for path in files.expand(self.corpus.path or ())]
+        return [dict.fromkeys(self.features, path) for path in self.corpus.table_files()]
+
+    @property
+    def whole_files(self) -> list[Piece]:
+        return list(map(Piece, range(len(self.file_sets))))
+
+    def files_of(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, CorpusFile]]:
+        """For each piece of a table, the number of its file set, and its file."""
+        for piece in pieces:
+            path = next(iter(self.file_sets[piece.file_set].values()))
+            yield (
+                piece.file_set,
+                dataclasses.replace(self.file(path), _window=piece.window_on(path)),
+            )
 
     def key_of(self, feature: str) -> str:
         """Where a record has this feature."""
@@ -180,8 +223,8 @@ class Source:
 
     @property
     def paths(self) -> list[str]:
-        """The first feature's file in each shard: for a table, the only one."""
-        return [next(iter(shard.values())) for shard in self.shards]
+        """The first feature's file in each set: for a table, the only one."""
+        return [next(iter(each.values())) for each in self.file_sets]
 
     @property
     def required(self) -> list[str]:

@@ -1,49 +1,30 @@
-"""The block store: a corpus's checked, raw examples, in blocks that a graph can seek."""
+"""A store: a manifest and its shards, which hold a corpus's checked examples or their ids."""
 
 import base64
-import contextlib
 import dataclasses
 import functools
-import os
-import pathlib
+import itertools
+import math
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfseq.corpus.block_writer import BlockWriter
-from tfseq.corpus.blocks import (
-    BOOKKEEPING,
-    FAULT,
-    INDEX,
-    LINE,
-    MALFORMED,
-    SHARD,
-    StoredValues,
-    decode_block,
-    parse_blocks,
-    read_blocks,
-)
-from tfseq.corpus.cache import Entry, cache_folder
-from tfseq.corpus.cache_folders import Manifest, folder_for
-from tfseq.corpus.frames import linked_file
-from tfseq.corpus.notices import Notice, log_notices
-from tfseq.corpus.readers import read_raw, read_records
-from tfseq.corpus.records import Chunk, Column, closed_after
-from tfseq.corpus.settings import Corpus
-from tfseq.corpus.source import Source
-from tfseq.corpus.template_columns import is_chat
-from tfseq.corpus.values import WordList
+from tfseq.corpus.cache import Entry, Manifest
+from tfseq.corpus.notices import Notice
+from tfseq.corpus.pages import BOOKKEEPING, FAULT, INDEX, LINE_BITS, PLACE, Batch, Flat
+from tfseq.corpus.records import Column
+from tfseq.corpus.shard_reader import ShardFile, ShardReader, reading_now
 from tfseq.errors import DataError
-from tfseq.support import files
-from tfseq.support.packed_texts import edges_of
-from tfseq.support.progress import progress
+from tfseq.support.ragged import Examples
 
-_BLOCKS_AT_ONCE = 64
-# The manifest has the table of blocks as one string, since JSON's lists are slow to load.
-_TABLE_ROW = np.dtype(("<u4", 4))
+# The share of the local disk for what a reader of remote shards will want next.
+AHEAD = 0.25
+# A run is what one call takes, in a pass through a store.
+RUN_EXAMPLES, RUN_BYTES = 2**16, 2**24
+_LOCATED_AT_ONCE = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,229 +49,103 @@ class Location:
         return f"{self.place}: {self.fault or held}"
 
 
+def shard_name(number: int) -> str:
+    return f"shard-{number:05d}"
+
+
+def table_as_text(table: Any) -> str:
+    """A table of integers for a manifest. JSON's own lists are slow to load."""
+    return base64.b64encode(np.asarray(table, "<i8").tobytes()).decode()
+
+
+def table_of_text(text: str, width: int) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<i8").reshape(-1, width)
+
+
 class Store:
-    """A cached corpus. Its file stays on disk for as long as this object is referenced."""
+    """Its files stay on a local disk for as long as this object is referenced.
 
-    def __init__(self, entry: Entry, manifest: Manifest) -> None:
-        self.entry = entry
-        self.path = str(entry.blocks)
+    Attributes:
+      columns: The features, and whatever else was stored.
+      text_bytes: Those of all values. Ready-made ids count as four bytes each.
+      bands: Stretches of examples: where each ends, and about how many bytes one of them has.
+      fingerprint: A hash of the values, whatever their files and shards.
+    """
+
+    def __init__(
+        self, entry: Entry, manifest: Manifest, file_sets: Sequence[Mapping[str, str]] = ()
+    ) -> None:
+        """`file_sets` are those of the corpus, for `locate`."""
+        self.entry, self._file_sets = entry, file_sets
         self.features: tuple[str, ...] = tuple(manifest["features"])
-        # The features, and whatever else the reader stored.
         self.columns = tuple(Column(*column) for column in manifest["columns"])
-        table = np.frombuffer(base64.b64decode(manifest["table"]), _TABLE_ROW)
-        self.block_sizes = table[:, 1].astype(np.int64)
-        # By block: the bytes of its values, and those of its largest example.
-        self.block_bytes = table[:, 2:].astype(np.int64)
-        self.examples = int(self.block_sizes.sum())
-        # Ready-made ids count as four bytes each.
+        self.shards = [
+            ShardFile(entry.path(shard_name(number)), size)
+            for number, (size, _) in enumerate(manifest["shards"])
+        ]
+        self.sections = table_of_text(manifest["sections"], 4)
+        self.examples = int(self.sections[:, 1].sum())
         self.text_bytes: int = manifest["text_bytes"]
+        self.bands = table_of_text(manifest["bands"], 2)
         self.fingerprint: str = manifest["fingerprint"]
-        self.notices = [Notice(*each) for each in manifest.get("notices", ())]
-        self.offsets = edges_of(table[:, 0].astype(np.int64))[:-1]
-        self._ends = np.cumsum(self.block_sizes)
-        self._shards: list[dict[str, str]] = manifest["shards"]
-        self._last_block: tuple[int, StoredValues] = (-1, {})
+        self.notices = [Notice(*each) for each in manifest["notices"]]
+        self._reader = ShardReader(self.shards, self.sections)
+        self._located = functools.lru_cache(1)(functools.partial(_lists_from, self._reader))
 
-    def read(self, blocks: tf.Tensor) -> dict[str, tf.Tensor | tf.RaggedTensor]:
-        """Graph ops: these blocks' examples in order, by column, with `index` and `malformed`."""
-        records = read_blocks(self.path, tf.gather(self.offsets, blocks))
-        return parse_blocks(records, (*self.columns, INDEX, MALFORMED))
+    def read(self, index: tf.Tensor, columns: Sequence[Column]) -> Examples:
+        """These examples at once, outside any graph, with their `index`."""
+        return {INDEX.name: tf.convert_to_tensor(index, tf.int64)} | _read_now(
+            self._reader, index, columns, AHEAD
+        )
+
+    def run_edges(self, examples: int = RUN_EXAMPLES) -> list[int]:
+        """Cuts the store into runs of equal work, of about so many examples or `RUN_BYTES`."""
+        ends = np.append(0, self.bands[:, 0])
+        loads = np.diff(ends) * np.maximum(self.bands[:, 1] / RUN_BYTES, 1 / examples)
+        totals = np.append(0, loads.cumsum())
+        wanted = np.linspace(0, totals[-1], math.ceil(totals[-1]) + 1)
+        return np.unique(np.interp(wanted, totals, ends).round().astype(np.int64)).tolist()
+
+    def batches(self, columns: Sequence[Column]) -> Iterator[Batch]:
+        """All examples in order."""
+        for start, stop in itertools.pairwise(self.run_edges()):
+            examples = self.read(np.arange(start, stop), columns)
+            yield {each.name: Flat.of_tensor(each, examples[each.name]) for each in columns}
 
     def values(self, name: str) -> Iterator[Any]:
         """One column's values in order, as str, int, float or lists, placeholders included."""
         column = {each.name: each for each in (*self.columns, *BOOKKEEPING)}[name]
-        for rows in self.rows([column]):
-            yield from _decoded(rows[name]) if column.kind == "text" else rows[name]
+        for batch in self.batches([column]):
+            yield from batch[name].as_lists()
 
     def locate(self, index: int) -> Location:
-        index = self._checked_index(index)
-        block = int(self._ends.searchsorted(index, side="right"))
-        number, rows = self._last_block
-        if number != block:
-            rows = next(self.rows((*self.columns, *BOOKKEEPING), [block]))
-            self._last_block = block, rows
-        row = {name: _decoded(values[index - self._ends[block]]) for name, values in rows.items()}
-        shard = self._shards[row[SHARD.name]]
+        if not 0 <= index < self.examples:
+            raise DataError(f"There is no example {index}: the corpus has {self.examples:,}.")
+        # Callers often go on to its neighbours, which are cheap to take along if they are short.
+        count = max(_LOCATED_AT_ONCE * 2**10 // max(int(self.bands[:, 1].max()), 2**10), 1)
+        first = index - index % count
+        near = self._located(
+            first, min(first + count, self.examples), (*self.columns, PLACE, FAULT)
+        )
+        row = {name: values[index - first] for name, values in near.items()}
+        number, line = divmod(row[PLACE.name], 2**LINE_BITS)
+        file_set = self._file_sets[number]
         # A feature that a corpus lacks has its default, and no file.
-        paths = {name: shard.get(name, next(iter(shard.values()))) for name in self.features}
+        paths = {name: file_set.get(name, next(iter(file_set.values()))) for name in self.features}
         text = {name: row[name] for name in self.features}
         id_ = None if "id" in text else row.get("id") or None
         fault = row[FAULT.name]
         file = paths.get(fault.partition(": ")[0], paths[self.features[0]])
-        return Location(file, row[LINE.name], text, paths, fault or None, id_)
-
-    def rows(
-        self, columns: Sequence[Column], blocks: Sequence[int] | None = None
-    ) -> Iterator[StoredValues]:
-        """Blocks, by default all, as plain lists with texts in UTF-8."""
-        offsets = self.offsets if blocks is None else self.offsets[list(blocks)]
-        for start in range(0, len(offsets), _BLOCKS_AT_ONCE):
-            try:
-                records = _read_eagerly(self.path, offsets[start : start + _BLOCKS_AT_ONCE])
-            except tf.errors.OpError:
-                self.entry.discard()
-                raise DataError(
-                    f"The store {self.path} was damaged or deleted while in use. Run again, and "
-                    "it is rebuilt."
-                ) from None
-            yield from (decode_block(record, columns) for record in records[:-1])
-
-    def _checked_index(self, index: int) -> int:
-        if not 0 <= index < self.examples:
-            raise DataError(f"There is no example {index}: the corpus has {self.examples:,}.")
-        return int(index)
+        return Location(file, line, text, paths, fault or None, id_)
 
 
-_read_blocks = tf.function(
-    read_blocks,
-    input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.int64)],
-    autograph=False,
-)
+def _lists_from(
+    reader: ShardReader, start: int, stop: int, columns: Sequence[Column]
+) -> dict[str, list[Any]]:
+    examples = _read_now(reader, np.arange(start, stop), columns, 0.0)
+    return {each.name: Flat.of_tensor(each, examples[each.name]).as_lists() for each in columns}
 
 
-def _read_eagerly(path: str, offsets: np.ndarray) -> np.ndarray:
-    with tf.init_scope(), tf.device("CPU"):
-        return _read_blocks(path, offsets).numpy()
-
-
-def _decoded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decoded(each) for each in value]
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def open_store(source: Source, cache_dir: str | None) -> Store:
-    """Builds a corpus's store, or reuses the one that was built from the same files."""
-    entry = entry_for(source, cache_dir, "text")
-    store = Store(entry, entry.load_or_build(functools.partial(_build, source, entry.stamps)))
-    log_notices(store.notices)
-    return store
-
-
-def entry_for(source: Source, cache_dir: str | None, kind: str) -> Entry:
-    """The place in the cache for what is read from this corpus as it is now."""
-    corpus = cast(Corpus, source.corpus)
-    paths = [path for shard in source.shards for path in shard.values() if not corpus.records]
-    paths += linked_files(source, cache_dir) if kind != "links" else []
-    stamps = {path: files.stamp(path) for path in dict.fromkeys([*paths, corpus.side_file]) if path}
-    state = [source.shards, corpus.plugin and corpus.plugin.cache_key]
-    state += [corpus.records.digest] if corpus.records else []
-    family = _reading_options(source) + (["links"] if kind == "links" else [])
-    folder = folder_for(cache_folder(cache_dir), family, [state, stamps])
-    return Entry(folder, kind, stamps)
-
-
-def linked_files(source: Source, cache_dir: str | None) -> list[str]:
-    """The .npy files that a corpus's frames name. A change to one must build the store again."""
-    names = [name for name, each in source.features.items() if each.type == "frames"]
-
-    def build(path: str) -> Manifest:
-        pathlib.Path(path).touch()
-        found = (
-            linked_file(os.path.dirname(source.shards[chunk.shard][name]), value)
-            for chunk in read_raw(source).chunks
-            for name in names
-            for value in chunk.values.get(name, ())
-        )
-        return {"links": list(dict.fromkeys(filter(None, found)))}
-
-    links = entry_for(source, cache_dir, "links").load_or_build(build)["links"] if names else []
-    # One that is missing is reported with its line, when the store is built.
-    return list(filter(tf.io.gfile.exists, links))
-
-
-def _reading_options(source: Source) -> list[Any]:
-    """All that decides what is stored. Tokenizers, transforms and lengths do not."""
-    features = [
-        [
-            name,
-            each.type,
-            each.names,
-            each.rank,
-            each.type == "ids" and each.embedding_rows,
-            each.of,
-            each.pieces,
-            each.width,
-            isinstance(each, WordList),
-        ]
-        + ([each.ignore, source.is_inference] if each.type in ("label", "tags") else [])
-        + ([each.model_dump(), source.has_bare_chats] if is_chat(each) else [])
-        + ([dataclasses.asdict(source.renderings[name]())] if name in source.renderings else [])
-        for name, each in source.features.items()
-    ]
-    corpus = source.corpus.model_dump(mode="json", include=set(Corpus.model_fields))
-    # Records of one count replace each other's stores, as the versions of a file do.
-    corpus["records"] = source.corpus.records and source.corpus.records.count
-    # Questions without answers are refused in training alone.
-    return [
-        corpus,
-        features,
-        source.defaults,
-        source.required,
-        source.is_qa,
-        source.is_qa and source.is_training,
-    ]
-
-
-@contextlib.contextmanager
-def unchanged(stamps: Mapping[str, files.Stamp]) -> Iterator[None]:
-    """Raises if a file is written to while the block reads it."""
-    files.wait_until_settled(stamps.values())
-    yield
-    for name, stamp in stamps.items():
-        if files.stamp(name) != stamp:
-            raise DataError(f"{name} changed while it was read. Run again once it is complete.")
-
-
-def _build(source: Source, stamps: Mapping[str, files.Stamp], path: str) -> Manifest:
-    with unchanged(stamps):
-        columns, chunks, notices = read_records(source)
-        description = f"Storing {os.path.basename(source.paths[0])}"
-        with closed_after(chunks):
-            manifest = write_blocks(path, columns, _numbered(chunks), description)
-    features = [column.name for column in columns if column.name in source.all_features]
-    manifest |= {"features": features, "shards": source.shards}
-    return manifest | {"notices": list(notices or ())}
-
-
-def write_blocks(
-    path: str,
-    columns: Sequence[Column],
-    batches: Iterable[StoredValues],
-    description: str,
-    total: int | None = None,
-) -> Manifest:
-    def reported() -> Iterator[StoredValues]:
-        for rows in batches:
-            yield rows
-            advance(len(rows[INDEX.name]))
-
-    writer = BlockWriter(columns)
-    with progress(description, total) as advance:
-        writer.write(path, reported())
-    return {
-        "columns": writer.columns,
-        "table": base64.b64encode(writer.table.astype(_TABLE_ROW.base).tobytes()).decode(),
-        "text_bytes": writer.value_bytes,
-        "fingerprint": writer.fingerprint,
-    }
-
-
-def _numbered(chunks: Iterable[Chunk]) -> Iterator[StoredValues]:
-    start = 0
-    for shard, lines, values, faults in chunks:
-        count = len(lines)
-        malformed, causes = np.zeros(count, bool), [b""] * count
-        for row, fault in faults.items():
-            malformed[row], causes[row] = True, str(fault).encode(errors="replace")
-        yield {
-            **values,
-            INDEX.name: np.arange(start, start + count),
-            MALFORMED.name: malformed,
-            SHARD.name: np.full(count, shard),
-            LINE.name: np.arange(lines.start, lines.stop)
-            if isinstance(lines, range)
-            else np.array(lines),
-            FAULT.name: causes,
-        }
-        start += count
+def _read_now(reader: ShardReader, index: Any, columns: Sequence[Column], ahead: float) -> Examples:
+    with reading_now():
+        return reader.read(tf.convert_to_tensor(index, tf.int64), columns, {}, ahead)

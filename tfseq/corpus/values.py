@@ -216,14 +216,28 @@ def _number(lowest: float, highest: float, value: Any) -> float:
     return float(number)
 
 
+def rank_of_ids(name: str, feature: ValueSettings, value: Any) -> int:
+    """How deeply an example's ids are nested, or 0 if it has none or is malformed."""
+    with contextlib.suppress(ValueError):
+        ids, rank = _Ids(feature, feature.bounds(name)[1]).with_rank(value)
+        return rank if len(ids) else 0
+    return 0
+
+
 class _Ids:
-    """Ids between spaces, or JSON lists. Without a rank, the first example with any sets it."""
+    """Ids between spaces, JSON lists, or an array."""
 
     def __init__(self, feature: ValueSettings, highest: float) -> None:
         self._rank, self._highest = feature.rank, highest
         self._rows = feature.embedding_rows
 
-    def __call__(self, value: Any) -> list[Any]:
+    def __call__(self, value: Any) -> Any:
+        return self.with_rank(value)[0]
+
+    def with_rank(self, value: Any) -> tuple[Any, int]:
+        if isinstance(value, np.ndarray):
+            self._check_range(int(value.min(initial=0)), int(value.max(initial=0)))
+            return value, 1
         ids = _parse_ids(_plain(value))
         rank, flat = 1, ids
         while rank <= _MAX_RANK and (types := set(map(type, flat))) == {list}:
@@ -240,9 +254,7 @@ class _Ids:
             )
         if flat:
             self._check_range(min(flat), max(flat))
-        if ids:
-            self._rank = expected
-        return ids
+        return ids, rank
 
     def _check_range(self, lowest: int, highest: int) -> None:
         if lowest < 0:

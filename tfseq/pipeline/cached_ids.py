@@ -1,16 +1,20 @@
 """The ids that `prepare` keeps: which stages give them, where they are, and how they are read."""
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfseq.corpus import cache_folders
+from tfseq.corpus import Store, cache_folders
+from tfseq.corpus.building import whole_manifest
 from tfseq.corpus.cache import Entry
+from tfseq.corpus.pages import INDEX
 from tfseq.corpus.pools import Pools
+from tfseq.corpus.records import Column
 from tfseq.corpus.shelf import Shelf
-from tfseq.corpus.token_store import LAYOUT_VERSION, IdColumn, IdShelf, IdStore
 from tfseq.pipeline.opening import OpenSplit
+from tfseq.support import storage
 from tfseq.support.log import logger
 from tfseq.support.plugins import is_of_unknown_code
 from tfseq.support.ragged import Examples
@@ -37,6 +41,8 @@ class PoolReader(NamedTuple):
 class CachedIds:
     """The results of a split's steady stages: those up to the tokenizers that never vary.
 
+    Each corpus's are a store of their own, which other mixes with that corpus find too.
+
     Attributes:
       features: The text features whose ids depend on steady stages alone.
       left_out: By text feature that is not among those, the reason.
@@ -44,7 +50,7 @@ class CachedIds:
 
     def __init__(self, split: OpenSplit, shelf: Shelf) -> None:
         """`shelf` is the one that the split's epochs read."""
-        self._split, self._shelf, stages = split, shelf, split.stages
+        self._split, self.shelf, stages = split, shelf, split.stages
         causes = _unsteady_stages(split)
         self._steady = [stage for stage, cause in causes.items() if not cause]
         self.features = [name for stage in self._steady for name in stage.tokenizes]
@@ -58,61 +64,69 @@ class CachedIds:
             k: x for each in self._steady if each.tokenizes for k, x in each.writes.items()
         }
 
-        entries = [store.entry for store in shelf.stores]
-        # The files' content counts, and not their times, so a copy or a `touch` costs no ids.
-        state = [split.fingerprints["corpus"], [stage.fingerprint for stage in self._steady]]
-        self.folder = cache_folders.folder_for(
-            entries[0].folder.parent,
-            [KIND, [each.family for each in entries], self._settings()],
-            [LAYOUT_VERSION, state, split.is_reordered and split.cache_key],
-        )
+    def entries(self) -> list[Entry]:
+        """The place of each store's ids, whether they are there yet or not."""
+        shared, constants = self._settings(), self._split.settings.all_constants
+        entries = []
+        for store, first, own in zip(self.shelf.stores, self.shelf.starts, constants, strict=False):
+            span = int(first), int(first) + store.examples
+            steps = [x for x in self._steady if isinstance(x, Step) and x.is_for(span)]
+            family = [KIND, store.entry.family, shared, [x.plugin.settings() for x in steps], own]
+            # The files' content counts, and not their times, so a copy or a `touch` costs no ids.
+            state = [store.fingerprint, [x.fingerprint for x in self._steady if x.tokenizes]]
+            state += [self._split.cache_key] if self._split.is_reordered else []
+            state += [each.fingerprint_for(span) for each in steps if not self._split.is_reordered]
+            folder = cache_folders.folder_for(store.entry.cache, family, state)
+            entries.append(Entry(folder, KIND, {}, store.entry.paths))
+        return entries
 
-    def store(self) -> IdStore:
-        """Makes its folder, if there is none."""
-        return IdStore(Entry(self.folder, KIND, {}), self._shelf)
-
-    def tokenize(self, blocks: tf.Tensor) -> Examples:
-        """Graph ops: the columns to store for these blocks."""
+    def tokenize(self, number: tf.Tensor, ahead: float) -> Examples:
+        """Graph ops: the columns to store for these examples of the shelf."""
         stages = self._split.stages
-        table = stages.run(stages.table_of(self._shelf.read_whole(blocks)), self._steady)
+        table = stages.run(stages.table_of(self.shelf.read(number, ahead)), self._steady)
         if not self._is_everything:
             return {name: table[name] for name in self._of_tokenizers}
         numbers = {name: each for name, each in table.columns.items() if each.dtype != tf.string}
+        if not self._split.is_reordered:
+            del numbers[INDEX.name]
         return numbers | {_DROPPED + k: x for k, x in table.dropped.items() if k != MALFORMED}
 
-    def columns(self, tokenized: Examples) -> list[IdColumn]:
+    def columns(self, tokenized: Examples) -> list[Column]:
         """How the result of `tokenize` is stored. Most vocabularies need two bytes for an id."""
         narrow = [k for k, x in self._of_tokenizers.items() if x.bounds and x.bounds[1] < 2**16]
         return [
-            IdColumn(
-                name, x.shape.rank - 1, x.dtype.name, "uint16" if name in narrow else x.dtype.name
-            )
-            for name, x in tokenized.items()
+            Column(name, "uint16" if name in narrow else each.dtype.name, each.shape.rank - 1)
+            for name, each in tokenized.items()
         ]
 
     def reader(self, pools: Pools) -> PoolReader:
-        """It reads the ids if all of them are there, and else the text."""
+        """It reads the ids if those of all corpora are there, and else the text."""
         split, online = self._split, PoolReader(pools, self._split.stages)
-        if not (self.features and self.folder.exists()):
-            if any(self.folder.parent.glob(f"{cache_folders.family_of(self.folder)}-*")):
-                self._warn("are from before a change to the files, or to code that reads them")
+        entries = self.entries() if self.features else []
+        quotas = [1] if split.is_reordered else split.quotas
+        wanted = [entry for entry, quota in zip(entries, quotas, strict=False) if quota]
+        if not wanted:
             return online
-        store = self.store()
-        described, parts = store.entry.load(), [each.load() for each in store.parts]
-        whole = [each for each in parts if each]
-        if not described or len(whole) < len(parts):
-            self._warn(f"are not complete: {len(whole)} of {len(parts)} parts are there and intact")
+        cache = wanted[0].cache
+        manifests = dict(
+            zip(wanted, storage.side_by_side(cache, whole_manifest, wanted), strict=True)
+        )
+        if not all(manifests.values()):
+            self._warn_if_begun([each for each in wanted if not manifests[each]], len(wanted))
             return online
 
-        columns = [IdColumn(*each) for each in described["columns"]]
+        # A corpus that this phase does not draw needs no ids.
+        stores = [
+            Store(entry, manifest) if (manifest := manifests.get(entry)) else text
+            for entry, text in zip(entries, self.shelf.stores, strict=True)
+        ]
+        own = (store for store in stores if store.entry in manifests)
+        columns = list(dict.fromkeys(each for store in own for each in store.columns))
         if self._reads_text:
             columns = [each for each in columns if each.name in self._of_tokenizers]
-        read = store.reader(columns, whole)
-
-        def read_both(blocks: tf.Tensor) -> Examples:
-            return self._shelf.read_whole(blocks) | read(blocks)
-
-        shelf = IdShelf(self._shelf, read_both if self._reads_text else read)
+        flags = {each.name: False for each in columns if each.name.startswith(_DROPPED)}
+        types = {name: each.dtype for name, each in self._of_tokenizers.items()}
+        shelf = _IdShelf(stores, columns, flags, types, self.shelf if self._reads_text else None)
         logger.info(f"data.{split.mode}: reading the prepared ids of {', '.join(self.features)}.")
         return PoolReader(pools.on(shelf), self._last_table, tuple(self.features), self._reads_text)
 
@@ -135,16 +149,43 @@ class CachedIds:
             for name, each in split.config.features.items()
         }
         tokenizers = {key: each for key, each in split.fingerprints.items() if ":" in key}
-        steps = [each.plugin.settings() for each in self._steady if isinstance(each, Step)]
         ends = [each.eos_after_cut for each in split.encoders.values()]
-        of_split = [split.mode, split.config.task, split.settings.all_constants]
-        return [of_split, features, tokenizers, steps, ends, self.features, self._is_everything]
+        held = [each for each in self.shelf.columns if each.name != "weight"]
+        of_split = [split.mode, split.config.task, held]
+        return [of_split, features, tokenizers, ends, self.features, self._is_everything]
 
-    def _warn(self, fault: str) -> None:
+    def _warn_if_begun(self, missing: list[Entry], corpora: int) -> None:
+        begun = cache_folders.versions_of([each.folder for each in missing])
+        fault = "are from before a change to the files, or to code that reads them"
+        if len(missing) < corpora or any(each.folder in begun for each in missing):
+            fault = f"are not complete, for {os.path.basename([*missing[0].paths, 'records'][0])}"
+        elif not begun:
+            return
         logger.warning(
             f"The prepared ids of data.{self._split.mode} {fault}. The text is tokenized as it is "
             "read, with the same result. To be faster, run `tfseq prepare`."
         )
+
+
+class _IdShelf(Shelf):
+    """Gives ids in their own `types` again, beside all that a shelf of their `texts` gives."""
+
+    def __init__(
+        self,
+        stores: list[Store],
+        columns: list[Column],
+        defaults: dict[str, Any],
+        types: dict[str, tf.DType],
+        texts: Shelf | None,
+    ) -> None:
+        super().__init__(stores, columns, defaults)
+        self._types, self._texts = types, texts
+
+    def read(self, index: tf.Tensor, ahead: float = 0.0) -> Examples:
+        ahead /= 2 if self._texts else 1
+        stored = super().read(index, ahead)
+        ids = {name: tf.cast(stored[name], dtype) for name, dtype in self._types.items()}
+        return (self._texts.read(index, ahead) if self._texts else stored) | ids
 
 
 def _unsteady_stages(split: OpenSplit) -> dict[Stage, str | None]:

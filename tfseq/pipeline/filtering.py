@@ -1,5 +1,6 @@
 """Finds once, and keeps beside the store, what the filters over the whole split drop."""
 
+import base64
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +11,9 @@ import tensorflow as tf
 
 from tfseq.config import MODES, Config
 from tfseq.corpus import Store, open_store
-from tfseq.corpus.cache import derived_entry
-from tfseq.corpus.cache_folders import Manifest
+from tfseq.corpus.cache import Manifest, derived_entry
 from tfseq.corpus.shelf import Shelf
+from tfseq.corpus.store import AHEAD
 from tfseq.pipeline.stream import map_pools
 from tfseq.rows.raw import corpus_of
 from tfseq.support.cores import usable_cores
@@ -23,7 +24,7 @@ from tfseq.transforms.base import Columns
 from tfseq.transforms.step import Step
 
 # Short runs take little memory, and are no slower than whole pools.
-_BLOCKS_AT_ONCE = 32
+_RUN = 2**13
 
 Span = tuple[int, int]
 
@@ -78,21 +79,16 @@ class WholeSplitFilters:
                 self.digests.append(hashlib.sha256(bits).hexdigest())
 
     def _bits(self, search: _Search, searches: Sequence[_Search]) -> bytes:
-        def build(path: str) -> Manifest:
+        def build() -> Manifest:
             dropped = np.zeros(self._edges[-1], bool)
-            others = [each for each in searches if not each.entry.blocks.exists()]
+            others = [each for each in searches if not each.entry.load()]
             for span in search.spans:
                 if (search, span) not in self._found:
                     self._find({search, *(each for each in others if span in each.spans)}, span)
                 dropped[slice(*span)] = self._found.pop((search, span))
-            # A record has a checksum.
-            with tf.io.TFRecordWriter(path) as file:
-                file.write(np.packbits(dropped, bitorder="little").tobytes())
-            return {}
+            return {"bits": base64.b64encode(np.packbits(dropped, bitorder="little").data).decode()}
 
-        search.entry.discard_if_damaged()
-        search.entry.load_or_build(build)
-        return tf.data.TFRecordDataset(str(search.entry.blocks)).get_single_element().numpy()
+        return base64.b64decode(search.entry.load_or_build(build)["bits"])
 
     def _find(self, searches: set[_Search], span: Span) -> None:
         start, end = span
@@ -132,16 +128,17 @@ class WholeSplitFilters:
 
 
 def _scan(stores: Sequence[Store], measure: Callable[[Examples], Any]) -> Iterator[Any]:
-    """Whole blocks, in order, which spares the copy that a pool makes of their texts."""
+    """Short runs of the examples, in order."""
     if not any(store.examples for store in stores):
         return
     shelf = Shelf(stores)
 
-    def measured(blocks: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        examples = shelf.read_whole(blocks)
-        return tf.size(examples["index"]), measure(examples)
+    def measured(start: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        return stop - start, measure(shelf.read(tf.range(start, stop), AHEAD))
 
-    runs = tf.data.Dataset.range(len(shelf.block_sizes)).batch(_BLOCKS_AT_ONCE)
+    own = (at + np.array(x.run_edges(_RUN)) for x, at in zip(stores, shelf.starts, strict=False))
+    edges = np.unique(np.concatenate(list(own)))
+    runs = tf.data.Dataset.from_tensor_slices((edges[:-1], edges[1:]))
     with progress("Finding what the filters drop", shelf.examples) as advance:
         for size, result in map_pools(runs, measured, usable_cores()).as_numpy_iterator():
             advance(int(size))

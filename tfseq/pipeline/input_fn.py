@@ -1,4 +1,4 @@
-"""`make_input_fn`: files -> block store -> pools -> rows -> updates -> device batches."""
+"""`make_input_fn`: files -> store -> pools -> rows -> updates -> device batches."""
 
 import copy
 import functools
@@ -15,7 +15,6 @@ from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
 from tfseq.corpus import Location
-from tfseq.corpus.shelf import Slices
 from tfseq.errors import ConfigError
 from tfseq.pipeline import pooling, position, preflight, statistics, stream
 from tfseq.pipeline.cached_ids import CachedIds, PoolReader
@@ -85,7 +84,7 @@ class InputFn:
             self.encoders, self.fingerprints = split.encoders, split.fingerprints
             self.in_order = pooling.pools_in_order(split)
             preflight.check_split(split, self.in_order)
-            self.pools, self._format = pooling.epoch_pools(split, self.in_order, self._start.format)
+            self.pools = pooling.epoch_pools(split, self.in_order)
             self.batcher = Batcher(
                 split.batching,
                 split.stages.shapes,
@@ -174,7 +173,7 @@ class InputFn:
         """Plans a pool's rows, and divides the updates after the first `done` over the devices."""
         rows, updates = self.batcher.plan(rows_of(table), epoch, pool)
         check = self._checks.of_pool(table.outcomes, rows, updates)
-        positions = position.positions(epoch, pool, updates.nrows(), self._format, check)
+        positions = position.positions(epoch, pool, updates.nrows(), self.split.format, check)
         return self.batcher.schedule(rows, updates[done:], positions[done:], worker)
 
     @functools.cached_property
@@ -189,8 +188,8 @@ class InputFn:
     def _dataset(self, worker: Worker) -> tf.data.Dataset:
         start, reader = self._start, self._reader
 
-        def schedule(epoch: tf.Tensor, pool: tf.Tensor, slices: Slices) -> Schedule:
-            table = reader.last_table(reader.pools.read(slices))
+        def schedule(epoch: tf.Tensor, pool: tf.Tensor, selected: Any) -> Schedule:
+            table = reader.last_table(reader.pools.read(selected))
             if not self.split.sample_is_whole and worker.first_replica == 0:
                 statistics.log_pool(table.outcomes, self.mode, pool, wanted=epoch == 0)
             done = tf.where((epoch == start.epoch) & (pool == start.pool), start.update, 0)

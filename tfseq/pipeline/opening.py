@@ -7,9 +7,15 @@ from typing import Any, NamedTuple, Self
 import tensorflow as tf
 
 from tfseq.config import Config, Mode
-from tfseq.corpus import Location, open_store
-from tfseq.corpus.mixing import epoch_quotas
-from tfseq.corpus.sample import sample_each, sample_mix
+from tfseq.corpus import Location, open_stores
+from tfseq.corpus.blocks.mixing import whole_quotas
+from tfseq.corpus.blocks.sample import sample_each, sample_mix
+from tfseq.corpus.blocks.table import Blocks, BlockTable
+from tfseq.corpus.pools import mean_bytes
+from tfseq.corpus.records import Column
+from tfseq.corpus.sample import sample_of
+from tfseq.corpus.shard_reader import reading_now
+from tfseq.corpus.shares import epoch_quotas
 from tfseq.corpus.shelf import Shelf
 from tfseq.errors import DataError
 from tfseq.pipeline import position, statistics
@@ -19,6 +25,7 @@ from tfseq.rows.questions.token_features import check_token_counts
 from tfseq.support import order
 from tfseq.support.hashing import digest
 from tfseq.support.ragged import Examples
+from tfseq.support.randomness import PASS
 from tfseq.tables.rows import Rows, rows_of
 from tfseq.tables.table import Table
 
@@ -63,7 +70,7 @@ class OpenSplit:
     Attributes:
       fingerprints: Hashes of what the updates depend on: "corpus", "plan", "tokenizer:<feature>".
       quotas: Each corpus's examples in an epoch.
-      is_mix: Whether it has several corpora, and is read in position format 2.
+      blocks: Those of its stores, in position formats 1 and 2.
       is_reordered: Whether its epochs read a copy of the corpus that is sorted by length.
       summary, sample_counts: What the sample comes to.
     """
@@ -72,10 +79,13 @@ class OpenSplit:
         self.config, self.mode = config, mode
         self.settings, self.batching = config.split(mode), config.batching_for(mode)
         self.encoders = config.encoders(mode)
-        self.stores = [open_store(source, config.cache_dir) for source in config.sources(mode)]
-        self.sizes = [store.examples for store in self.stores]
+        self.stores = open_stores(config.sources(mode), config.cache_dir, config.runner)
+        self.sizes, self.format = [store.examples for store in self.stores], position_format
+        has_blocks = position_format < position.NEWEST_FORMAT
+        self.blocks = BlockTable(list(map(Blocks, self.stores))) if has_blocks else None
+        hashed = self.blocks.corpora if self.blocks else self.stores
         self.fingerprints = {
-            "corpus": digest([store.fingerprint for store in self.stores]),
+            "corpus": digest([each.fingerprint for each in hashed]),
             "plan": position.plan_fingerprint(config, mode),
             **{
                 f"tokenizer:{name}": encoder.tokenizer.fingerprint
@@ -85,10 +95,11 @@ class OpenSplit:
         }
         self.shelf = Shelf(self.stores)
         weights = [corpus.weight for corpus in self.settings.corpora]
-        self.quotas = epoch_quotas(self.sizes, weights, self.settings.temperature)
-        self.is_mix = position_format > 1 and len(self.stores) > 1
+        shared_out = whole_quotas if self.blocks else epoch_quotas
+        self.quotas: list[Any] = shared_out(self.sizes, weights, self.settings.temperature)
         self.is_reordered = mode == "train" and self.batching.order != "shuffled"
-        filters, held = WholeSplitFilters(config, self.stores), self.shelf.columns
+        filters = WholeSplitFilters(config, self.stores)
+        held = [*self.shelf.columns, Column(PASS, "int64")]
         self.stages = stages_for(
             config, mode, self.settings, self.encoders, held, self.sizes, filters
         )
@@ -103,8 +114,15 @@ class OpenSplit:
     @functools.cached_property
     def sample(self) -> Examples:
         """Evenly spread raw examples."""
-        with tf.init_scope(), tf.device("CPU"):
-            return sample_mix(self.shelf, self.quotas) if self.is_mix else sample_each(self.shelf)
+        if not self.blocks:
+            numbers = sample_of(self.shelf, self.quotas)
+        elif self.format > 1 and len(self.stores) > 1:
+            numbers = sample_mix(self.blocks, self.quotas, mean_bytes(self.shelf, self.quotas))
+        else:
+            numbers = sample_each(self.blocks)
+        with reading_now():
+            examples = self.shelf.read(tf.constant(numbers, tf.int64))
+            return examples | {PASS: tf.zeros_like(examples["index"])}
 
     @functools.cached_property
     def sample_table(self) -> Table:
@@ -132,7 +150,9 @@ class OpenSplit:
     @functools.cached_property
     def cache_key(self) -> str:
         """For what is worked out from the rows. Unlike a position's check, it knows the code."""
-        return digest([self.mode, self.fingerprints, [each.fingerprint for each in self.stages]])
+        corpus = [[store.fingerprint for store in self.stores], self.filter_digests]
+        stages = [each.fingerprint for each in self.stages]
+        return digest([self.mode, self.fingerprints | {"corpus": corpus}, stages])
 
     def _summary(self) -> SampleSummary:
         def work_out() -> SampleSummary:
@@ -141,7 +161,7 @@ class OpenSplit:
         # The order of updates rests on it, and a user's code can change in ways that no key shows.
         if self.has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
             return work_out()
-        key = f"sample {self.is_mix} {self.cache_key}"
+        key = f"sample {self.format} {self.cache_key}"
         return SampleSummary(*self.stores[0].entry.remembered(key, work_out))
 
     def locate(self, index: int | tf.Tensor) -> Location:

@@ -4,49 +4,43 @@ import math
 
 import numpy as np
 
-from tfseq.corpus.mixing import MixedPools
-from tfseq.corpus.pools import DrawnPools, Pools
-from tfseq.corpus.sample import mean_bytes
+from tfseq.corpus.blocks.mixing import MixedBlocks
+from tfseq.corpus.blocks.orders import BlocksInOrder, DrawnBlocks
+from tfseq.corpus.blocks.table import Blocks, BlockTable
+from tfseq.corpus.orders import Order, Strata
+from tfseq.corpus.pools import Pools, mean_bytes
 from tfseq.corpus.shelf import Shelf
+from tfseq.corpus.timeline import Timeline
 from tfseq.pipeline.curriculum import ordered_store
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.support import order
-from tfseq.support.log import logger
 
 
 def pools_in_order(split: OpenSplit) -> Pools:
     """For a pass that only measures. No position depends on these."""
-    return Pools(split.shelf, *_bounded(split, split.sizes))
+    return Pools.in_order(split.shelf, *_bounded(split, split.sizes))
 
 
-def epoch_pools(split: OpenSplit, in_order: Pools, wanted_format: int | None) -> tuple[Pools, int]:
-    """The pools, and their position format: the wanted one, or else 1 where that is safe."""
-    training, seed = split.mode == "train", split.config.seed
+def epoch_pools(split: OpenSplit, in_order: Pools) -> Pools:
+    """The pools of the split's position format."""
     shelf = Shelf([ordered_store(split, in_order)]) if split.is_reordered else split.shelf
-
-    def pools(size: int, byte_limit: int | None) -> Pools:
-        if split.is_reordered or not training:
-            return Pools(shelf, size, byte_limit)
-        kind = MixedPools if split.is_mix else DrawnPools
-        return kind(shelf, size, seed, split.quotas, byte_limit)
-
-    usual = _usual_size(split, split.sizes)
+    is_drawn = split.mode == "train" and not split.is_reordered
     size, byte_limit = _bounded(split, split.quotas)
-    if wanted_format == 1 or not (
-        wanted_format or split.is_mix or pools(usual, byte_limit).most_parts > 1
-    ):
-        return pools(usual, None), 1
-    if (
-        byte_limit
-        and training
-        and size < min(_per_update(split, _mean_tokens(split)), shelf.examples)
-    ):
-        logger.warning(
-            f"The examples are so long that a pool of {byte_limit >> 20} MiB holds about {size:,}, "
-            "so updates are smaller than the batching allows. If there is memory for more, set "
-            "batching.pool_size."
+    if split.format == 1:
+        size, byte_limit = _usual_size(split, split.sizes), None
+    if not split.blocks:
+        if not is_drawn:
+            return Pools.in_order(shelf, size, byte_limit)
+        return Pools(
+            shelf, Strata(shelf, split.config.seed), Timeline(split.quotas, size), byte_limit
         )
-    return pools(size, byte_limit), 2
+    timeline = Timeline(split.quotas if is_drawn else [shelf.examples], size, rounds_down=True)
+    table = BlockTable([Blocks(shelf.stores[0])]) if split.is_reordered else split.blocks
+    blocks: Order = BlocksInOrder(shelf, table)
+    if is_drawn:
+        kind = MixedBlocks if split.format > 1 and len(split.stores) > 1 else DrawnBlocks
+        blocks = kind(shelf, table, split.config.seed, split.quotas, timeline.stretches)
+    return Pools(shelf, blocks, timeline, byte_limit)
 
 
 def _usual_size(split: OpenSplit, quotas: list[int], tokens: float | None = None) -> int:
@@ -61,7 +55,7 @@ def _usual_size(split: OpenSplit, quotas: list[int], tokens: float | None = None
 
 
 def _bounded(split: OpenSplit, quotas: list[int]) -> tuple[int, int | None]:
-    """A pool's size in format 2, and the limit of its bytes. A size that is given has none."""
+    """A pool's size from format 2 on, and the limit of its bytes. A size that is given has none."""
     size = _usual_size(split, quotas)
     if split.batching.pool_size:
         return size, None

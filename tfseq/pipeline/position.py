@@ -15,8 +15,8 @@ from tfseq.config import Config, Mode
 from tfseq.errors import CheckpointError
 from tfseq.support.hashing import digest
 
-# 1 is the order of a single corpus of ordinary lines, and 2 that of all else; see `support.order`.
-NEWEST_FORMAT = 2
+# Every new run has it. `support.order` says how the formats differ.
+NEWEST_FORMAT = 3
 
 
 class Start(NamedTuple):

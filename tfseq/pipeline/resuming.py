@@ -29,7 +29,7 @@ class Checks:
         self._split, self._pools, self._batcher = split, pools, batcher
         self._plain = position.check_of(split.fingerprints)
         self._marked = position.check_of({**split.fingerprints, "rows": "2"})
-        self._revised = revisions.revised_rows(split)
+        self._revised = revisions.revised_rows(split) if split.blocks else None
 
     def of_pool(self, outcomes: Outcomes, rows: Rows, updates: tf.RaggedTensor) -> tf.Tensor:
         """The int64 check of a pool, from what became of its examples and from its plan."""
@@ -48,7 +48,7 @@ class Checks:
         """
         if start.check is None:
             return start
-        is_known = start.pool < self._pools.numbers
+        is_known = self._pools.holds(start.epoch, start.pool)
         if not (self._revised or self._split.has_own_code):
             if is_known and start.check == self._plain:
                 return start
@@ -61,8 +61,8 @@ class Checks:
             if start.check == self._plain:
                 keeps_pool = is_known and revisions.has_same_pools(self._split)
                 return _rewound(start, keeps_pool)
-        released = revisions.released_fingerprints(self._split)
-        if start.check == position.check_of(released) != self._plain:
+        released = revisions.released_fingerprints(self._split) if self._split.blocks else None
+        if released and start.check == position.check_of(released) != self._plain:
             # Blocks are cut by their bytes, so other values can move an example to another pool.
             has_same_blocks = released["corpus"] == self._split.fingerprints["corpus"]
             return _rewound(start, is_known and has_same_blocks and has_fixed_pools(self._split))
@@ -75,8 +75,8 @@ class Checks:
     def _rebuilt(self, start: Start) -> tuple[int | None, bool]:
         """The check of a position's pool, and whether an earlier release made other rows of it."""
         pools = self._pools.dataset(start.epoch + 1, start.epoch, start.pool)
-        for epoch, pool, slices in pools.take(1):
-            table = self._split.stages(self._pools.read(slices))
+        for epoch, pool, selected in pools.take(1):
+            table = self._split.stages(self._pools.read(selected))
             check = self.of_pool(table.outcomes, *self._batcher.plan(rows_of(table), epoch, pool))
             return int(check), bool(self._revised and self._revised(table.outcomes))
         return None, True

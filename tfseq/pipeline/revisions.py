@@ -10,6 +10,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfseq.corpus import open_store
+from tfseq.corpus.blocks.table import Blocks
 from tfseq.errors import VocabularyError
 from tfseq.pipeline import pooling
 from tfseq.pipeline.opening import OpenSplit
@@ -57,7 +58,8 @@ def released_fingerprints(split: OpenSplit) -> dict[str, str]:
     sources = split.config.sources(split.mode)
     if any(source.chat_parts and not source.renderings for source in sources):
         bare = (dataclasses.replace(source, has_bare_chats=True) for source in sources)
-        corpus = digest([open_store(each, split.config.cache_dir).fingerprint for each in bare])
+        stores = (open_store(each, split.config.cache_dir) for each in bare)
+        corpus = digest([Blocks(each).fingerprint for each in stores])
         filters = split.filter_digests
         fingerprints["corpus"] = digest([corpus, filters]) if filters else corpus
     return fingerprints

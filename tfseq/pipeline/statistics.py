@@ -73,7 +73,7 @@ def expected_shares(
     names: Sequence[str], quotas: Sequence[int], sampled: Sequence[int], kept: Sequence[int]
 ) -> dict[str, float]:
     """Each corpus's share of the kept examples, if it keeps as many as it does in the sample."""
-    expected = np.multiply(quotas, kept) / np.maximum(sampled, 1)
+    expected = np.array(quotas, float) * kept / np.maximum(sampled, 1)
     return dict(zip(names, expected / max(expected.sum(), 1), strict=True))
 
 

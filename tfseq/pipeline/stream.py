@@ -9,7 +9,6 @@ from tfseq.batching.batcher import Batcher, Schedule
 from tfseq.batching.devices import Worker
 from tfseq.config import Config
 from tfseq.corpus.pools import Pools
-from tfseq.corpus.shelf import Slices
 from tfseq.support.cores import at_once
 from tfseq.support.graphs import as_written
 from tfseq.support.progress import progress
@@ -58,12 +57,12 @@ def scan(
 ) -> Iterator[Any]:
     """`measure(examples, pool number)` for each pool of the first epoch, as NumPy values."""
 
-    def measured(_: tf.Tensor, pool: tf.Tensor, slices: Slices) -> tuple[tf.Tensor, Any]:
-        examples = pools.read(slices)
+    def measured(_: tf.Tensor, pool: tf.Tensor, selected: Any) -> tuple[tf.Tensor, Any]:
+        examples = pools.read(selected)
         return tf.size(examples["index"]), measure(examples, pool)
 
     results = map_pools(pools.dataset(epochs=1), measured, pools_at_once(pools.usual_bytes, config))
-    with progress(purpose, pools.examples) as advance:
+    with progress(purpose, pools.timeline.examples) as advance:
         for size, result in results.as_numpy_iterator():
             advance(int(size))
             yield result

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from tfseq.config import Config, ConfigLike, parse_config
 from tfseq.corpus import read_texts
 from tfseq.errors import ConfigError, VocabularyError
 from tfseq.support.compression import as_named
+from tfseq.support.files import is_missing
 from tfseq.support.log import logger
 from tfseq.support.writing import write_atomically
 from tfseq.tokenizers.building import BuildOptions, Recipe, Users, Workshop
@@ -58,7 +57,7 @@ def _tags(config: Config, features: Sequence[str]) -> list[str]:
 
 
 def missing_files(config: Config) -> list[str]:
-    return [path for path in _files(config) if not tf.io.gfile.exists(path)]
+    return [path for path in _files(config) if is_missing(path)]
 
 
 def _files(config: Config) -> _Files:

@@ -32,6 +32,22 @@ class Lines(NamedTuple):
     faults: dict[int, str]
 
 
+class Window(NamedTuple):
+    """A part of a file: its lines or records from number `first` to number `last`.
+
+    They lie between `start` and `stop`. In a text those are bytes, and `line` begins at `start`.
+    """
+
+    start: int = 0
+    stop: int | None = None
+    line: int = 1
+    first: int = 1
+    last: int | None = None
+
+
+WHOLE = Window()
+
+
 def read_lines(
     source: str | os.PathLike[str] | IO[bytes], encoding: str = "utf-8", max_line_bytes: int = 2**20
 ) -> Iterator[list[str]]:
@@ -44,29 +60,36 @@ def read_lines(
             raise DataError(f"{_name(source)}:{lines.first + good}: {lines.faults[good]}")
 
 
-def scan_lines(source: Any, encoding: str, limit: int) -> Iterator[Lines]:
+def scan_lines(source: Any, encoding: str, limit: int, window: Window = WHOLE) -> Iterator[Lines]:
     """Reports a line's faults and goes on. A fault of the whole file raises DataError.
 
     Each step reads one piece of the file, and gives no lines if none ends there.
     """
-    number = 1
-    pieces = checked_pieces(source, encoding)
+    number = window.line
+    pieces = checked_pieces(source, encoding, window)
     try:
-        for run in _whole_lines(_as_utf8(pieces, encoding), limit):
+        for run in _whole_lines(_as_utf8(pieces, encoding), limit, seen_lf=number > 1):
             run = run.removeprefix(codecs.BOM_UTF8) if number == 1 else run
             texts = _packed_if_faultless(run, limit)
             lines = Lines(number, texts, {}) if texts else _checked(number, run, encoding, limit)
             number += len(lines.texts)
-            yield lines
+            yield lines if window is WHOLE else _inside(lines, window)
     except Unreadable as error:
         raise DataError(f"{_name(source)}:{number}: {error}") from None
 
 
-def checked_pieces(source: Any, encoding: str) -> Iterator[bytes]:
+def _inside(lines: Lines, window: Window) -> Lines:
+    start = min(max(window.first - lines.first, 0), len(lines.texts))
+    stop = len(lines.texts) if window.last is None else max(window.last + 1 - lines.first, start)
+    faults = {row - start: cause for row, cause in lines.faults.items() if start <= row < stop}
+    return Lines(lines.first + start, lines.texts[start:stop], faults)
+
+
+def checked_pieces(source: Any, encoding: str, window: Window = WHOLE) -> Iterator[bytes]:
     """The bytes of a file that does not look like anything but text in this encoding."""
-    pieces = read_pieces(os.fspath(source) if isinstance(source, os.PathLike) else source)
-    for count, piece in enumerate(pieces):
-        if count == 0:
+    source = os.fspath(source) if isinstance(source, os.PathLike) else source
+    for count, piece in enumerate(read_pieces(source, window.start, window.stop)):
+        if count == window.start == 0:
             _check_start(piece, _codec(encoding))
         yield piece
 
@@ -119,9 +142,9 @@ def _utf16_name(head: bytes) -> str | None:
     return None
 
 
-def _whole_lines(pieces: Iterator[bytes], limit: int) -> Iterator[bytearray]:
+def _whole_lines(pieces: Iterator[bytes], limit: int, seen_lf: bool) -> Iterator[bytearray]:
     """Runs of lines, each with its LF. Of an overlong line, only enough to show that it is."""
-    rest, seen_lf, discarding = bytearray(), False, False
+    rest, discarding = bytearray(), False
     for piece in pieces:
         if discarding:
             _, lf, piece = piece.partition(b"\n")

@@ -64,3 +64,19 @@ SAMPLE_RUN = 16
 
 # How many updates ahead a plan looks for rows that are no copies.
 LONGEST_REACH = 32
+
+# Format 3: every new run. It has no blocks, and takes the sizes of pools and samples from above.
+
+# A stream takes turns among at least this many strata of its corpus. A turn takes at most so many
+# examples or bytes, and fewer in a corpus so small that a stratum would have few turns.
+STRATA = 512
+TURN_EXAMPLES, TURN_BYTES, FEWEST_TURNS = 16, 2**12, 64
+PASS_DRAW = 4
+# The parts of an example in which a corpus's share is counted.
+SHARE_UNITS = 2**16
+
+# An example's bytes are estimated from its band, which holds at least this much of long examples.
+BAND_BYTES, MOST_BANDS = 2**20, 2**12
+
+# The sample of a lone corpus, and the most runs that a corpus gives to a sample.
+SAMPLE_OF_ONE, SAMPLE_PLACES = 2**13, 2**9

@@ -11,7 +11,9 @@ from typing import Any
 import pydantic
 
 from tfseq.errors import suggest
+from tfseq.support.files import local_copy
 from tfseq.support.settings import BadSetting, absolute_path
+from tfseq.support.storage import holds_secret
 
 _ANY_TYPE = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
@@ -60,7 +62,10 @@ def _converted(owner: str, key: str, value: Any, annotation: Any, folder: str) -
     if annotation is inspect.Parameter.empty or isinstance(annotation, str):
         return plain if isinstance(value, str | list | dict) else value
     if pathlib.Path in (annotation, *typing.get_args(annotation)) and isinstance(plain, str):
-        return pathlib.Path(absolute_path(value if isinstance(value, str) else plain, folder))
+        if holds_secret(plain):
+            raise BadSetting([key], f"{key} of {owner} is a URL with a password. Take that out.")
+        path = absolute_path(value if isinstance(value, str) else plain, folder)
+        return pathlib.Path(local_copy(path))
     try:
         return pydantic.TypeAdapter(tuple[annotation], config=_ANY_TYPE).validate_python([plain])[0]
     except pydantic.ValidationError as error:

@@ -22,10 +22,11 @@ from pydantic_core import core_schema
 
 from tfseq.errors import Error, PluginError, suggest
 from tfseq.support import graphs
-from tfseq.support.files import content_digest
+from tfseq.support.files import content_digest, is_there, stamp
 from tfseq.support.hashing import digest
 from tfseq.support.plugin_options import checked_options
-from tfseq.support.settings import BadSetting
+from tfseq.support.settings import BadSetting, absolute_path
+from tfseq.support.storage import is_in_bucket, is_local
 from tfseq.support.user_code import code_digest
 
 _NAME = re.compile(r"\w+(\.\w+)*:[\w.<>]+")
@@ -48,6 +49,7 @@ class Plugin:
     built_in: ClassVar[Mapping[str, Any]] = {}
     # Whether a folder among its options is hashed. Another kind's may hold a whole corpus.
     reads_whole_folders: ClassVar[bool] = False
+    _sent_key = ""
 
     def __init__(self, given: Any, folder: str = "", model_dir: str | None = None) -> None:
         self._given = dict(given) if isinstance(given, Mapping) else {"type": given}
@@ -132,23 +134,39 @@ class Plugin:
         return self.settings() | ({} if info.mode_is_json() else {"type": self._named})
 
     def files(self) -> dict[str, str]:
-        """The options that the plug-in declares as `pathlib.Path`."""
-        options = self._options.items()
-        return {key: str(value) for key, value in options if isinstance(value, pathlib.Path)}
+        """The options that the plug-in declares as `pathlib.Path`. For a URL it gets a copy."""
+        found = {}
+        for key, local in self._local_files.items():
+            named = absolute_path(given := os.fspath(self._given[key]), self._folder)
+            # A relative path starts from the folder that was current when the config was read.
+            found[key] = str(local) if is_local(named) and not os.path.isabs(given) else named
+        return found
+
+    @property
+    def _local_files(self) -> dict[str, pathlib.Path]:
+        return {key: each for key, each in self._options.items() if isinstance(each, pathlib.Path)}
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """For a position's check: an edited comment must not stop a resume, nor a moved file."""
         with self.blamed():
-            files = {key: content_digest(path) for key, path in self.files().items()}
+            files = {key: content_digest(str(path)) for key, path in self._local_files.items()}
         return digest([self.settings() | files, str(getattr(self.target, "version", ""))])
 
     @property
     def cache_key(self) -> str:
         """For caches, which no edit may outlive. Code whose text is unknown is never cached."""
+        if self._sent_key:
+            return self._sent_key
         with self.blamed():
             named = [] if self.is_built_in else list(self._named_in(self._options))
         return self._code_key + digest(named)
+
+    def state_for_worker(self) -> dict[str, Any]:
+        """With the keys that it has here, since a worker has its code and files in other places."""
+        keys = {"fingerprint": self.fingerprint, "_sent_key": self.cache_key}
+        state = {**vars(self), **keys, "_given": self._given | self.files()}
+        return {name: value for name, value in state.items() if name != "_options"}
 
     def _named_in(self, option: Any) -> Iterator[Any]:
         """The content of each file that an option names, at any depth, and each folder."""
@@ -158,6 +176,8 @@ class Plugin:
         elif isinstance(option, pathlib.Path) and option.is_dir():
             inside = sorted(option.iterdir()) if self.reads_whole_folders else []
             yield [str(option), {each.name: content_digest(str(each)) for each in inside}]
+        elif isinstance(option, str) and is_in_bucket(option) and is_there(option):
+            yield stamp(option)
         elif isinstance(option, str | pathlib.Path):
             yield content_digest(str(option))
 

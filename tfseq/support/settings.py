@@ -1,12 +1,13 @@
 """What every part of a config shares: no unknown keys, and paths relative to the file."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import pydantic
 
 from tfseq.errors import suggest
+from tfseq.support import storage
 
 
 class Overriding(str):
@@ -26,7 +27,30 @@ def _absolute(value: Any, info: pydantic.ValidationInfo) -> Any:
         return path
     if "\0" in path:
         raise ValueError(f"found {path!r}, but a path cannot hold NUL. Use single quotes in YAML.")
+    if storage.holds_secret(path):
+        raise ValueError(
+            "the URL holds a password or a signature, which would reach logs and the model's "
+            "folder. Give it in the environment, or in storage_options."
+        )
     return absolute_path(path, (info.context or {}).get("folder", ""))
+
+
+def checked_storage_options(given: Any) -> dict[str, dict[str, Any]]:
+    """Its message shows no value, since any may be a secret."""
+    if not (isinstance(given, Mapping) and all(isinstance(x, Mapping) for x in given.values())):
+        raise ValueError("give the options under their scheme, as in {s3: {anon: true}}.")
+    return {scheme: _plain(options) for scheme, options in given.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Clients check the very type of a text."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return str(value) if isinstance(value, Overriding) else value
+
+
+def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {scheme: storage.without_secrets(own) for scheme, own in options.items()}
 
 
 def _as_list(value: Any) -> Any:
@@ -42,6 +66,11 @@ def _not_boolean(value: Any) -> Any:
 Path = Annotated[str, pydantic.Field(min_length=1), pydantic.BeforeValidator(_absolute)]
 Paths = Annotated[
     tuple[Path, ...], pydantic.Field(min_length=1), pydantic.BeforeValidator(_as_list)
+]
+StorageOptions = Annotated[
+    dict[str, dict[str, Any]],
+    pydantic.PlainValidator(checked_storage_options),
+    pydantic.PlainSerializer(_storable, when_used="json"),
 ]
 Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(_as_list)]
 # Lengths and budgets are int32 in the graph.

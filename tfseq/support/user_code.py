@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import inspect
 import os
+import pathlib
 import re
 import sys
 import sysconfig
@@ -33,21 +34,52 @@ def code_digest(name: str) -> str:
     Raises:
       OSError: If a module has no text, as in a notebook.
     """
-    described: dict[str, list[Any]] = {}
-    waiting = [name]
+    described = {
+        module.__name__: [
+            hashlib.sha256(text).hexdigest(),
+            sorted(map(content_digest, named)),
+            _digest_as_loaded(module),
+        ]
+        for module, text, named in _modules([name])
+    }
+    return digest(sorted(described.items()))
+
+
+def sources(name: str) -> dict[str, bytes]:
+    """What another host needs to import a module that is not installed, by path below its root.
+
+    That is its text, that of the user's modules that it imports, and the files that they name.
+    """
+    found: dict[str, bytes] = {}
+    if name == "__main__" or _is_installed(importlib.util.find_spec(name.partition(".")[0])):
+        return found
+    for module, text, named in _modules([name], with_packages=True):
+        path = pathlib.Path(module.__file__ or "").absolute()
+        root = path.parents[module.__name__.count(".") + (path.stem == "__init__")]
+        found[str(path.relative_to(root))] = text
+        for each in map(pathlib.Path, named):
+            if each.is_relative_to(root):
+                found[str(each.relative_to(root))] = each.read_bytes()
+    return found
+
+
+def _modules(
+    waiting: list[str], with_packages: bool = False
+) -> Iterator[tuple[types.ModuleType, bytes, set[str]]]:
+    """Each with its text, and the files that it names."""
+    seen = set()
     while waiting:
-        if (name := waiting.pop()) in described:
+        if (name := waiting.pop()) in seen:
             continue
+        seen.add(name)
         module = sys.modules.get(name) or importlib.import_module(name)
         if not (path := getattr(module, "__file__", None)):
             raise OSError(f"{name} has no file")
         with open(path, "rb") as file:
             tree = ast.parse(text := file.read())
-        named = {each: content_digest(each) for each in _named_files(tree, os.path.dirname(path))}
-        described[name] = [hashlib.sha256(text).hexdigest(), sorted(named.values())]
-        described[name].append(_digest_as_loaded(module))
-        waiting += [each for each in _imports(tree, module) if _is_users(each, name)]
-    return digest(sorted(described.items()))
+        yield module, text, _named_files(tree, os.path.dirname(path))
+        used = [*_imports(tree, module), *([name.rpartition(".")[0]] if with_packages else [])]
+        waiting += [each for each in used if each and _is_users(each, name)]
 
 
 def _imports(tree: ast.AST, module: types.ModuleType) -> Iterator[str]:

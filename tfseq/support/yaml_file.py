@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
 import yaml
 
 from tfseq.errors import ConfigError
+from tfseq.support import files
+from tfseq.support.compression import Unreadable
 from tfseq.support.limits import MOST_BYTES, limited_yaml
 
 
@@ -14,11 +15,10 @@ def read_yaml(path: str) -> tuple[dict[str, Any], yaml.Node]:
     """A file's mapping, and its syntax tree, which knows the lines."""
     try:
         path.encode()
-        with tf.io.gfile.GFile(path, "rb") as file:
-            content = file.read(MOST_BYTES + 1)
+        content = b"".join(files.stored_pieces(path, 0, MOST_BYTES + 1))
         settings, tree = limited_yaml(content, path)
-    except tf.errors.OpError as error:
-        raise ConfigError(f"Cannot read {path}: {error.message}. Check the path.") from None
+    except Unreadable as error:
+        raise ConfigError(f"Cannot read {path}: {error}") from None
     except UnicodeEncodeError:
         raise ConfigError(f"Cannot read {path}: its name is not UTF-8. Rename it.") from None
     except yaml.MarkedYAMLError as error:

@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
-import tensorflow as tf
-
 from tfseq.errors import DataError, VocabularyError
+from tfseq.support.files import is_missing
 from tfseq.support.lines import read_lines
 
 # What separates the pieces of a tokenized line. A no-break space can be part of a token.
@@ -14,7 +13,7 @@ ASCII_SPACES = " \t\n\v\f\r"
 
 
 def require_file(path: str) -> None:
-    if not tf.io.gfile.exists(path):
+    if is_missing(path):
         raise VocabularyError(
             f"{path} does not exist. Check the path, or build the file with `tfseq vocab`."
         )

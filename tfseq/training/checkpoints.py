@@ -6,9 +6,11 @@ in either depends on the devices.
 
 import collections
 import contextlib
+import functools
 import json
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +19,9 @@ import pydantic
 import tensorflow as tf
 
 from tfseq.errors import CheckpointError
-from tfseq.support.writing import write_atomically, writing_to
+from tfseq.support import files
+from tfseq.support.storage import is_local, local_path
+from tfseq.support.writing import WrittenLocally, remove, write_atomically, writing_to
 
 # Version 1 took every number out of the names of a user's weights.
 FORMAT_VERSION = 2
@@ -33,6 +37,16 @@ _UNREACHABLE = (
     tf.errors.ResourceExhaustedError,
     tf.errors.UnauthenticatedError,
     tf.errors.UnavailableError,
+)
+
+# How TensorFlow reports a bad path or a full disk.
+FILE_ERRORS = (
+    tf.errors.AlreadyExistsError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.NotFoundError,
+    tf.errors.PermissionDeniedError,
+    tf.errors.ResourceExhaustedError,
+    tf.errors.UnimplementedError,
 )
 
 # Variables of TensorFlow or of Keras or, to be saved, arrays.
@@ -87,14 +101,9 @@ class State(pydantic.BaseModel):
 
 
 def exists(path: str) -> bool:
-    """`gfile.exists` and `isdir` say no when the storage fails, so a run would start anew."""
-    try:
-        tf.io.gfile.stat(path)
-    except tf.errors.NotFoundError:
-        return False
-    except tf.errors.OpError as error:
-        raise _unreachable(path, error) from None
-    return True
+    """It raises when the storage fails, or a run would start anew."""
+    with _reaching(path):
+        return files.exists(path)
 
 
 def is_checkpoint(folder: str) -> bool:
@@ -116,14 +125,16 @@ def folder_of(model_dir: str, update: int) -> str:
 
 def save(model_dir: str, state: State, variables: Variables, keep: int) -> str:
     folder, state.version = folder_of(model_dir, state.update), FORMAT_VERSION
-    with writing_to(folder), tf.device("CPU:0"):
-        tf.io.gfile.makedirs(folder)
+    written = WrittenLocally(folder)
+    with writing_to(folder, *FILE_ERRORS), tf.device("CPU:0"):
+        os.makedirs(written.local, exist_ok=True)
         tf.raw_ops.SaveV2(
-            prefix=f"{folder}/{_TENSORS}",
+            prefix=f"{written.local}/{_TENSORS}",
             tensor_names=list(variables),
             shape_and_slices=[""] * len(variables),
             tensors=list(map(_as_tensor, variables.values())),
         )
+    written.copy()
     save_state(model_dir, state, keep)
     return folder
 
@@ -136,30 +147,29 @@ def save_state(model_dir: str, state: State, keep: int) -> None:
         write_atomically(f"{folder}/{_STATE}", state.model_dump_json(indent=2).encode())
         for old in complete(model_dir)[:-keep]:
             if old != best:
-                tf.io.gfile.remove(f"{old}/{_STATE}")
+                remove(f"{old}/{_STATE}")
         for leftover in set(_folders(model_dir)) - set(complete(model_dir)):
-            tf.io.gfile.rmtree(leftover)
+            remove(leftover)
 
 
 def read_state(folder: str) -> State:
     try:
-        with tf.io.gfile.GFile(f"{folder}/{_STATE}", "rb") as file:
-            fields = json.loads(file.read())
+        with _reaching(folder):
+            content = files.read_stored(f"{folder}/{_STATE}")
+        fields = json.loads(content)
         if fields["version"] not in range(1, FORMAT_VERSION + 1):
             raise CheckpointError(
                 f"{folder} has format version {fields['version']}, but this tfseq reads versions "
                 f"1 to {FORMAT_VERSION}. Use the release that wrote it."
             )
         return State.model_validate(fields)
-    except _UNREACHABLE as error:
-        raise _unreachable(folder, error) from None
-    except (tf.errors.OpError, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, f"{_STATE}: {error}") from None
 
 
 def reader(folder: str) -> Any:
     with _reading(folder):
-        return tf.train.load_checkpoint(f"{folder}/{_TENSORS}")
+        return tf.train.load_checkpoint(_local_tensors(folder))
 
 
 def stored_names(folder: str, names: Iterable[str]) -> dict[str, str]:
@@ -222,12 +232,26 @@ def _read_tensors(
     names = [name for name in variables if name not in left_out]
     with _reading(folder), tf.device("CPU:0"):
         tensors = tf.raw_ops.RestoreV2(
-            prefix=f"{folder}/{_TENSORS}",
+            prefix=_local_tensors(folder),
             tensor_names=[stored[name] for name in names],
             shape_and_slices=[""] * len(names),
             dtypes=[tf.as_dtype(variables[name].dtype) for name in names],
         )
     return dict(zip(names, tensors, strict=True))
+
+
+def _local_tensors(folder: str) -> str:
+    if is_local(folder):
+        return f"{local_path(folder)}/{_TENSORS}"
+    with _reaching(folder):
+        return f"{_downloaded(folder, files.stamp(f'{folder}/{_STATE}')).name}/{_TENSORS}"
+
+
+@functools.lru_cache(maxsize=1)
+def _downloaded(folder: str, _stamp: files.Stamp) -> tempfile.TemporaryDirectory[str]:
+    copy = tempfile.TemporaryDirectory(prefix="tfseq-")
+    files.download(folder, copy.name)
+    return copy
 
 
 def _as_tensor(variable: Any) -> tf.Tensor:
@@ -242,24 +266,22 @@ def _reading(folder: str) -> Iterator[None]:
     try:
         yield
     except _UNREACHABLE as error:
-        raise _unreachable(folder, error) from None
+        raise _unreachable(folder, error.message) from None
     except (tf.errors.OpError, RuntimeError) as error:
         cause = getattr(error, "message", str(error))
         raise _damaged(folder, re.sub(r"\{\{.*?\}\} *| *\[Op:.*", "", cause)) from None
 
 
 def _folders(model_dir: str) -> list[str]:
-    if "[" in model_dir:
+    if "[" in model_dir and is_local(model_dir):
         raise CheckpointError(
             f"{model_dir} has a [, which TensorFlow takes for a pattern when it reads a "
             "checkpoint. Rename the folder."
         )
     parent = os.path.join(model_dir, "checkpoints")
-    try:
-        names = tf.io.gfile.listdir(parent) if exists(parent) else []
-    except tf.errors.OpError as error:
-        raise _unreachable(parent, error) from None
-    matches = filter(None, (re.fullmatch(r"update-(\d+)", name.rstrip("/")) for name in names))
+    with _reaching(parent):
+        names = files.listing(parent)
+    matches = filter(None, (re.fullmatch(r"update-(\d+)", name) for name in names))
     return [os.path.join(parent, each[0]) for each in sorted(matches, key=lambda m: int(m[1]))]
 
 
@@ -269,5 +291,13 @@ def _damaged(folder: str, cause: str) -> CheckpointError:
     )
 
 
-def _unreachable(folder: str, error: tf.errors.OpError) -> CheckpointError:
-    return CheckpointError(f"Cannot read {folder}: {error.message}. Check access to it, and retry.")
+@contextlib.contextmanager
+def _reaching(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _unreachable(path, str(error)) from None
+
+
+def _unreachable(path: str, cause: str) -> CheckpointError:
+    return CheckpointError(f"Cannot read {path}: {cause}. Check access to it, and retry.")

@@ -1,13 +1,16 @@
 """SavedModels that take raw text, and need only TensorFlow and tensorflow_text to load."""
 
+import os
 from typing import Any
 
 import tensorflow as tf
 
 from tfseq.errors import ConfigError
-from tfseq.support import graphs
-from tfseq.support.writing import draft_beside, writing_to
+from tfseq.support import files, graphs
+from tfseq.support.storage import is_local
+from tfseq.support.writing import WrittenLocally, draft_beside, remove, writing_to
 from tfseq.training import weights
+from tfseq.training.checkpoints import FILE_ERRORS
 from tfseq.training.task import Task
 
 FORMAT_VERSION = 1
@@ -28,11 +31,11 @@ def export_model(task: Task, folder: str) -> None:
 
 def check_destination(folder: str) -> None:
     """Only an empty folder or an earlier export may be replaced."""
-    if tf.io.gfile.isdir(folder):
-        entries = {name.rstrip("/") for name in tf.io.gfile.listdir(folder)}
+    if files.is_folder(folder):
+        entries = files.listing(folder).keys()
         if not entries or ("saved_model.pb" in entries and entries <= _OWN_ENTRIES):
             return
-    if tf.io.gfile.exists(folder):
+    if not files.is_missing(folder):
         raise ConfigError(
             f"{folder} exists, and holds something other than a SavedModel. Export to a new folder."
         )
@@ -48,9 +51,14 @@ def save(module: tf.Module, signatures: dict[str, Any], folder: str) -> None:
             )
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
     module.__call__ = signatures["serving_default"]
-    folder, draft = draft_beside(folder)
-    with writing_to(folder):
-        tf.saved_model.save(module, draft, signatures)
-        if tf.io.gfile.exists(folder):
-            tf.io.gfile.rmtree(folder)
-        tf.io.gfile.rename(draft, folder)
+    with writing_to(folder, *FILE_ERRORS):
+        if is_local(folder):
+            folder, draft = draft_beside(folder)
+            tf.saved_model.save(module, draft, signatures)
+            remove(folder)
+            os.rename(draft, folder)
+        else:
+            written = WrittenLocally(folder)
+            tf.saved_model.save(module, written.local, signatures)
+            remove(folder)
+            written.copy()

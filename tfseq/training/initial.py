@@ -4,9 +4,9 @@ from typing import Any
 
 import h5py
 import keras
-import tensorflow as tf
 
 from tfseq.errors import CheckpointError
+from tfseq.support import files
 from tfseq.support.log import logger
 from tfseq.training import checkpoints, model_dir, weights
 from tfseq.training.checkpoints import Variables
@@ -30,7 +30,7 @@ def load_weights(task: Task, path: str) -> None:
 
 def _from_run(task: Task, path: str) -> None:
     folder = None
-    if tf.io.gfile.isdir(path):
+    if files.is_folder(path):
         folder = path if checkpoints.is_checkpoint(path) else checkpoints.latest(path)
     if not folder:
         raise CheckpointError(
@@ -106,11 +106,11 @@ def _refuse_shifted_layers(folder: str, variables: Variables, unused: list[str])
 
 
 def _from_keras(task: Task, path: str) -> None:
-    count = len(task.model.weights)
+    count, local = len(task.model.weights), files.local_copy(path)
     try:
-        if path.endswith(".h5") and (stored := _stored_weights(path)) > count:
+        if path.endswith(".h5") and (stored := _stored_weights(local)) > count:
             raise ValueError(f"it has {stored} weight tensors, and the model has only {count}")
-        keras.saving.load_weights(task.model, path)
+        keras.saving.load_weights(task.model, local)
     except (ValueError, OSError, KeyError) as error:
         raise CheckpointError(
             f"{path} does not fit this model: {error}\nBuild the model that saved it, or check "
@@ -128,6 +128,6 @@ def _stored_weights(path: str) -> int:
         if isinstance(entry, h5py.Dataset) and not is_training_state:
             names.append(name)
 
-    with tf.io.gfile.GFile(path, "rb") as file, h5py.File(file) as stored:
+    with h5py.File(path) as stored:
         stored.visititems(collect)
     return len(names)

@@ -6,8 +6,8 @@ import os
 import filelock
 
 from tfseq.errors import CheckpointError
-from tfseq.support.files import is_local
 from tfseq.support.log import logger
+from tfseq.support.storage import is_local
 
 
 def hold(model_dir: str, stack: contextlib.ExitStack) -> None:

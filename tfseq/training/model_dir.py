@@ -10,12 +10,14 @@ import tensorflow as tf
 import yaml
 
 from tfseq.config import Config, ConfigLike, load_config, parse_config
+from tfseq.config.loading import reach_storage
 from tfseq.config.names import unnamed_features, with_names
 from tfseq.config.overrides import Overrides
 from tfseq.config.training import ModelPlugin
 from tfseq.errors import CheckpointError, ConfigError
 from tfseq.rows.templates.syntax import JINJA_SUFFIX, names_jinja_file
 from tfseq.support.compression import compression_suffix
+from tfseq.support.files import stored_pieces
 from tfseq.support.log import logger
 from tfseq.support.writing import write_atomically
 from tfseq.training import checkpoints
@@ -43,8 +45,7 @@ def save_config(model_dir: str, config: Config) -> None:
             copy = copies.setdefault(template, f"vocabularies/{name}{JINJA_SUFFIX}")
             settings["features"][name]["template"] = copy
     for original, copy in copies.items():
-        with tf.io.gfile.GFile(original, "rb") as file:
-            write_atomically(os.path.join(model_dir, copy), file.read())
+        write_atomically(os.path.join(model_dir, copy), b"".join(stored_pieces(original)))
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_atomically(os.path.join(model_dir, _CONFIG), text.encode())
 
@@ -54,6 +55,7 @@ def read_config(
 ) -> Config:
     """The config at `path`, or else the one that the model was last trained with."""
     saved = os.path.join(model_dir, _CONFIG)
+    reach_storage(overrides or {})
     if path is None and not checkpoints.exists(saved):
         raise CheckpointError(
             f"{model_dir} holds no model. Check --model_dir, or train one there with "

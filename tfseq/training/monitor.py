@@ -11,14 +11,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.config.training import NO_LIMIT, Training
+from tfseq.support.files import read_bytes
 from tfseq.support.log import logger
-from tfseq.support.writing import write_atomically
+from tfseq.support.writing import WrittenLocally, write_atomically
 from tfseq.training import checkpoints
 from tfseq.training.checkpoints import State
 from tfseq.training.inference import Scores
 from tfseq.training.updater import Outcome
 
 EVALUATIONS_VERSION = 1
+# TensorBoard's file is uploaded whole each time.
+_SECONDS_BETWEEN_COPIES = 60
 _FIGURES = (
     "loss {loss:.3f}, rate {learning_rate:.2g}, {tokens_per_second:,.0f} tokens/s, "
     "padding {padding:.1%}, waiting for input {input_wait:.1%}"
@@ -29,11 +32,11 @@ class Monitor:
     """Without a `model_dir`, as on every worker but the chief, it writes no file."""
 
     def __init__(self, model_dir: str | None, training: Training) -> None:
-        self._writer = (
-            tf.summary.create_file_writer(os.path.join(model_dir, "tensorboard"))
-            if model_dir
-            else tf.summary.create_noop_writer()
-        )
+        self._writer, self._folder = tf.summary.create_noop_writer(), None
+        if model_dir:
+            self._folder = WrittenLocally(os.path.join(model_dir, "tensorboard"))
+            self._writer = tf.summary.create_file_writer(self._folder.local)
+        self._copied = time.monotonic()
         self._model_dir, self._training = model_dir, training
         # Scores that are texts, such as BLEU's signature, are logged once.
         self._shown: set[str] = set()
@@ -82,12 +85,17 @@ class Monitor:
 
     def close(self) -> None:
         self._writer.close()
+        if self._folder:
+            self._folder.copy()
 
     def _write(self, group: str, update: int, figures: Mapping[str, float]) -> None:
         with self._writer.as_default(step=update):
             for name, value in figures.items():
                 tf.summary.scalar(f"{group}/{name}", value)
         self._writer.flush()
+        if self._folder and time.monotonic() > self._copied + _SECONDS_BETWEEN_COPIES:
+            self._folder.copy()
+            self._copied = time.monotonic()
 
 
 def as_json(scores: Scores) -> str:
@@ -100,10 +108,7 @@ def as_json(scores: Scores) -> str:
 
 def _add_evaluation(path: str, state: State, scores: Scores) -> None:
     """A run that resumes may score an update again. The later lines of the lost run then go."""
-    lines = []
-    if checkpoints.exists(path):
-        with tf.io.gfile.GFile(path, "rb") as file:
-            lines = file.read().splitlines(keepends=True)
+    lines = read_bytes(path).splitlines(keepends=True) if checkpoints.exists(path) else []
     updates = (re.search(rb'"update": (\d+)', line) for line in lines)
     kept = [
         line for line, at in zip(lines, updates, strict=True) if not at or int(at[1]) < state.update

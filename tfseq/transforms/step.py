@@ -126,14 +126,28 @@ class Step(Stage):
         self._check_mode()
         return self
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> list[Any]:
+        return [*self._code, self.spans]
+
+    def is_for(self, span: tuple[int, int]) -> bool:
+        """Whether it runs on the corpus with these indices."""
+        return self.spans is None or span in self.spans
+
+    def fingerprint_for(self, span: tuple[int, int]) -> list[Any]:
+        """What decides its results for the corpus with these indices, whatever the others are."""
+        # A user's code may look at the indices.
+        own = self.function.digest_of(*span) if self.needs_split else self.is_users and span
+        return [*self._code, own]
+
+    @functools.cached_property
+    def _code(self) -> list[Any]:
         """The graph shows most edits to code that it imports, which the plug-in's key cannot."""
         if not self.is_users:
-            return [self.plugin.cache_key, self.spans]
+            return [self.plugin.cache_key]
         if graphs.reads_outside(self._traced):
             return [key_of_unknown_code()]
-        return [self.plugin.cache_key, graphs.content_digest(self._traced), self.spans]
+        return [self.plugin.cache_key, graphs.content_digest(self._traced)]
 
     @property
     def why_unknown(self) -> str | None:

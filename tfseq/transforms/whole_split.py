@@ -1,6 +1,7 @@
 """Filters that must see a whole split, and so find their examples once, before the first pool."""
 
 import abc
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,6 +37,11 @@ class SplitFilter(abc.ABC):
     def remember(self, bits: bytes) -> None:
         """Takes what `judge` gave for all indices, packed with the lowest bit first."""
         self._bits = tf.constant(np.frombuffer(bits, np.uint8))
+
+    def digest_of(self, start: int, stop: int) -> str:
+        """A hash of which of these examples it drops."""
+        bits = np.unpackbits(self._bits.numpy()[start // 8 : stop // 8 + 1], bitorder="little")
+        return hashlib.sha256(np.packbits(bits[start % 8 :][: stop - start]).data).hexdigest()
 
     def __call__(self, examples: Columns, _: Random) -> dict[str, tf.Tensor]:
         index = examples["index"]

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import tfseq
+from tests import support
 from tests.tokenizers.huggingface import families
 from tfseq.training import checkpoints, model_dir
 
@@ -203,8 +204,7 @@ def test_a_model_and_a_position_outlive_the_reading_of_the_whole_folder(folder, 
     def config(**more):
         return config_of(str(folder), **more) | {"data": data, "batching": {"max_sentences": 1}}
 
-    (batch,) = tfseq.make_input_fn(config(as_is=True))().take(1)
-    tfseq.make_input_fn(config(), start=batch["position"])
+    tfseq.make_input_fn(config(), start=support.released_start(config(as_is=True)))
     assert "start of its pool" in caplog.text
 
     state = checkpoints.State(

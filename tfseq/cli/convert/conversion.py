@@ -6,13 +6,13 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
 import yaml
 
 from tfseq.cli.convert.settings import Settings
 from tfseq.config import parse_config
 from tfseq.config.overrides import overridden
 from tfseq.errors import ConfigError
+from tfseq.support.files import is_there
 from tfseq.support.writing import write_atomically
 
 
@@ -55,14 +55,14 @@ class Conversion:
         if "://" in path:
             return path
         places = [os.path.join(folder, os.path.expanduser(path)) for folder in self._folders]
-        return next(filter(tf.io.gfile.exists, places), places[-1])
+        return next(filter(is_there, places), places[-1])
 
     def rebase(self, path: str) -> str:
         """One of their paths as our config must give it, relative to its own folder."""
         found = self.find(path)
         if "://" in found:
             return found
-        if not tf.io.gfile.exists(found):
+        if not is_there(found):
             self.notes.append(f"{path} was not found. Correct its path, or pass --data_dir.")
         if os.path.isabs(os.path.expanduser(path)) or "://" in self.output:
             return os.path.abspath(found)
@@ -114,7 +114,7 @@ class Conversion:
         )
         files = {**self.files, self.output: f"{comment}\n\n{text}"}
         for path in files:
-            if not overwrite and tf.io.gfile.exists(path):
+            if not overwrite and is_there(path):
                 raise ConfigError(f"{path} exists. Choose another --output, or pass --overwrite.")
         for path, content in files.items():
             write_atomically(path, content.encode())

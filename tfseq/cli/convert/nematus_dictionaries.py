@@ -1,17 +1,16 @@
 """Nematus's JSON dictionaries, as lists of tokens."""
 
-import tensorflow as tf
-
 from tfseq.cli.convert.conversion import Conversion
 from tfseq.cli.convert.settings import read_settings
 from tfseq.errors import ConfigError
+from tfseq.support.files import is_there
 
 # Nematus's own entries, in new and old dictionaries. Our unknown id comes after the last.
 _SPECIALS = {"<EOS>": "</s>", "eos": "</s>", "<GO>": "<s>", "<UNK>": "<blank>", "UNK": "<blank>"}
 
 
 def vocabulary(conversion: Conversion, side: str, path: str | None, limit: int | None) -> str:
-    if not (path and path.lower().endswith(".json") and tf.io.gfile.exists(conversion.find(path))):
+    if not (path and path.lower().endswith(".json") and is_there(conversion.find(path))):
         problem = f"{path} is not a JSON file that exists" if path else "No dictionary was given"
         conversion.notes.append(f"{problem}. Build {side}.vocab with `tfseq vocab`.")
         return f"{side}.vocab"

@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-import tensorflow as tf
-
 from tfseq.cli.convert.conversion import Conversion
 from tfseq.cli.convert.settings import read_settings
 from tfseq.errors import ConfigError, VocabularyError, suggest
+from tfseq.support.files import is_there
 from tfseq.support.settings import Natural
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.sentencepiece.model import read_model
@@ -75,7 +74,7 @@ def _vocabulary(conversion: Conversion, side: str) -> str:
         )
     try:
         found = conversion.find(path)
-        if tf.io.gfile.exists(found) and tuple(read_tokens(found)[:3]) != SPECIALS:
+        if is_there(found) and tuple(read_tokens(found)[:3]) != SPECIALS:
             conversion.notes.append(
                 f"{path} does not begin with {' '.join(SPECIALS)}. OpenNMT-tf uses ids 0, 1 and 2 "
                 "for them regardless, but tfseq looks them up: put them on the first three lines."

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pydantic
-import tensorflow as tf
 
 from tfseq.errors import ConfigError
+from tfseq.support import files
 from tfseq.support.limits import check_limits
 from tfseq.support.yaml_file import read_yaml
 
@@ -21,10 +21,9 @@ def read_settings(path: str) -> dict[str, Any]:
     if not path.lower().endswith(".json"):
         return read_yaml(path)[0]
     try:
-        with tf.io.gfile.GFile(path, "rb") as file:
-            settings = json.loads(file.read())
-    except tf.errors.OpError as error:
-        raise ConfigError(f"Cannot read {path}: {error.message}. Check the path.") from None
+        settings = json.loads(files.read_stored(path))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error}. Check the path.") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not JSON in UTF-8: {error}. Correct it.") from None
     check_limits(settings, path)

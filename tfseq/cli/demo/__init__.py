@@ -62,20 +62,19 @@ def run(flags: absl_flags.FlagValues) -> int:
 
 def _fill(directory: str, updates: int) -> None:
     """Writes the files that are missing. One that is there is the user's."""
-    import tensorflow as tf
-
+    from tfseq.support import files
     from tfseq.support.writing import write_atomically
 
     mark = os.path.join(directory, _MARK)
-    if not tf.io.gfile.exists(mark):
-        if tf.io.gfile.isdir(directory) and tf.io.gfile.listdir(directory):
+    if not files.is_there(mark):
+        if files.is_folder(directory) and files.listing(directory):
             raise ConfigError(
                 f"{directory} is not empty, and is no demo's. Give a new --directory."
             )
         write_atomically(mark, b"")
     for name, text in starter.files(updates).items():
         path = os.path.join(directory, name)
-        if tf.io.gfile.exists(path):
+        if files.is_there(path):
             logger.info(f"Keeping {path}")
         else:
             write_atomically(path, text.encode())

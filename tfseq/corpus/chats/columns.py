@@ -26,8 +26,8 @@ class ChatColumns:
         self._source, corpus = source, cast(Corpus, source.corpus)
         self.names = [name for name in held if is_chat(source.features.get(name))]
         self._renderers = {
-            name: Renderer(settings())
-            for name, settings in source.renderings.items()
+            name: Renderer(source.rendering(name))
+            for name in source.renderings
             if name in self.names
         }
         self.added = [column for name in self._renderers for column in part_columns(name)]

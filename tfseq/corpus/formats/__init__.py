@@ -1,11 +1,13 @@
 """The formats that a corpus can have, a file for each."""
 
 from tfseq.corpus.formats import (
+    arrow,
     conll,
     delimited,
     documents,
     json_array,
     jsonl,
+    megatron,
     parquet,
     squad,
     tfrecord,
@@ -19,6 +21,8 @@ FORMATS: dict[str, FormatKind] = {
     "json": json_array.JSON_ARRAY,
     "squad": squad.SQUAD,
     "parquet": parquet.PARQUET,
+    "arrow": arrow.ARROW,
+    "megatron": megatron.MEGATRON,
     "tfrecord": tfrecord.TFRECORD,
     "conll": conll.CONLL,
     "conllu": conll.CONLL,

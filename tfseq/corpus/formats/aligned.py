@@ -1,32 +1,26 @@
 """Reads line-aligned files: one for each feature, with an example on each line."""
 
-import collections
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.records import Chunk, Malformed, Reading
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import Piece, Source
 from tfseq.errors import DataError
 from tfseq.support.lines import Lines, scan_lines
 from tfseq.support.signatures import refuse_markup
-from tfseq.support.threads import read_ahead, thread_pool
-
-# Each file is read by so many pieces at a time, and so many shards are begun before their turn.
-_PIECES_AHEAD, _SHARDS_AHEAD = 4, 2
-_THREADS = 4
 
 
-def _read(source: Source, _: object) -> Reading:
-    return Reading(source.columns(source.features), _all_chunks(source))
+def _read(source: Source, _: object, pieces: Sequence[Piece]) -> Reading:
+    chunks = (chunk for piece in pieces for chunk in _chunks(source, piece))
+    return Reading(source.columns(source.features), chunks)
 
 
 class _Cursor:
     """Hands out a file's lines in the amounts that the other files can match."""
 
-    def __init__(self, scanned: Iterator[Lines]) -> None:
+    def __init__(self, scanned: Iterator[Lines], first: int) -> None:
         self._scanned = (lines for lines in scanned if lines.texts)
-        self._lines = Lines(1, [], {})
+        self._lines = Lines(first, [], {})
 
     def available(self) -> int:
         if not self._lines.texts:
@@ -45,25 +39,14 @@ class _Cursor:
         return self._lines.first - 1
 
 
-def _all_chunks(source: Source) -> Iterator[Chunk]:
-    corpus = source.corpus
-
-    def begin(path: str) -> _Cursor:
-        scanned = scan_lines(path, corpus.encoding, corpus.max_line_bytes)
-        return _Cursor(read_ahead(pool, scanned, _PIECES_AHEAD))
-
-    with thread_pool(_THREADS) as pool:
-        shards = ({name: begin(path) for name, path in files.items()} for files in source.shards)
-        begun = collections.deque(itertools.islice(shards, _SHARDS_AHEAD))
-        for shard, files in enumerate(source.shards):
-            begun.extend(itertools.islice(shards, 1))
-            yield from _chunks(shard, files, begun.popleft())
-
-
-def _chunks(shard: int, files: dict[str, str], cursors: dict[str, _Cursor]) -> Iterator[Chunk]:
-    line = 1
+def _chunks(source: Source, piece: Piece) -> Iterator[Chunk]:
+    corpus, files, cursors = source.corpus, source.file_sets[piece.file_set], {}
+    for name, path in files.items():
+        window = piece.window_on(path)
+        scanned = scan_lines(path, corpus.encoding, corpus.max_line_bytes, window)
+        cursors[name], line = _Cursor(scanned, window.first), window.first
     while count := min(cursor.available() for cursor in cursors.values()):
-        chunk = Chunk(shard, range(line, line + count), {}, {})
+        chunk = Chunk(piece.file_set, range(line, line + count), {}, {})
         for name, cursor in cursors.items():
             _, chunk.values[name], faults = cursor.take(count)
             if line == 1:
@@ -81,4 +64,4 @@ def _chunks(shard: int, files: dict[str, str], cursors: dict[str, _Cursor]) -> I
         )
 
 
-ALIGNED = FormatKind(table=_read, common_keys=())
+ALIGNED = FormatKind(table=_read, common_keys=(), is_by_line=True)

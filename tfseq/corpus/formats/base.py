@@ -1,11 +1,13 @@
 """The protocol of a format, and what a built-in one declares beside it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from tfseq.corpus.records import Malformed, Reading
-from tfseq.corpus.source import CommonKeys, CorpusFile, Source
+from tfseq.corpus.source import CommonKeys, CorpusFile, Piece, Source
+from tfseq.support import files
+from tfseq.support.lines import Window
 from tfseq.support.settings import Section
 
 Record: TypeAlias = Mapping[str, Any] | Malformed
@@ -30,13 +32,17 @@ class FormatOptions(Section):
         """Raises ValueError if they are at odds with the corpus's other keys."""
 
 
+def _no_files(_: str) -> list[str]:
+    return []
+
+
 @dataclasses.dataclass(frozen=True)
 class FormatKind:
     """A format has `records` or, if it is a table that is faster to read by column, `table`."""
 
     # A `Format` that always gives the line.
     records: Callable[..., Iterable[tuple[int, Any]]] | None = None
-    table: Callable[[Source, Any], Reading] | None = None
+    table: Callable[[Source, Any, Sequence[Piece]], Reading] | None = None
     suffixes: tuple[str, ...] = ()
     options: type[FormatOptions] = FormatOptions
     # Which of the common keys that name things in the file apply to it.
@@ -45,3 +51,9 @@ class FormatKind:
     holds_questions: bool = False
     # Such a format has no `encoding` or lines, and its `records` also take what is `Wanted`.
     is_binary: bool = False
+    # The files that a corpus's `path` stands for, and the further ones that go with each.
+    expand: Callable[[Iterable[str]], list[str]] = files.expand
+    companions: Callable[[str], list[str]] = _no_files
+    # A large file is read in pieces: if a record may start at any line, or as `divide` cuts it.
+    is_by_line: bool = False
+    divide: Callable[[CorpusFile, int], list[Window]] | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import CorpusFile, Source
+from tfseq.corpus.source import CorpusFile, Piece, Source
 from tfseq.errors import DataError
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -23,14 +23,12 @@ _SETTING = re.compile(r"\w+=\S+")
 _WORD_ID = re.compile(r"\d+([-.]\d+)?")
 
 
-def _read(source: Source, _: object) -> Reading:
-    # The first shard that has words decides which features the corpus holds.
-    files = (_Sentences(source, path) for path in source.paths)
-    held = next((list(file.places) for file in files if file.places), list(source.features))
+def _read(source: Source, _: object, pieces: Sequence[Piece]) -> Reading:
+    held = source.held_by_first(_Sentences(source, path).places for path in source.paths)
     chunks = (
         chunk
-        for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, held, _Sentences(source, path).records(held))
+        for number, file in source.files_of(pieces)
+        for chunk in chunked(number, held, _Sentences(source, file.path).records(held))
     )
     return Reading(source.columns(held), chunks)
 

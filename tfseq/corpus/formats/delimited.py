@@ -1,6 +1,7 @@
 """Reads TSV and CSV."""
 
 import collections
+import dataclasses
 import itertools
 import re
 import reprlib
@@ -11,23 +12,23 @@ from tfseq.corpus.formats.base import FormatKind
 from tfseq.corpus.formats.table_options import CsvOptions, TableOptions
 from tfseq.corpus.formats.table_rows import Row, literal_rows, quoted_rows
 from tfseq.corpus.records import Malformed, Reading, chunked
-from tfseq.corpus.source import PART_PREFIX, Source
+from tfseq.corpus.source import PART_PREFIX, CorpusFile, Piece, Source
 from tfseq.errors import DataError
 from tfseq.support.languages import are_languages
+from tfseq.support.lines import WHOLE
 
 _SAMPLE_ROWS = 100
 _DOUBLED_QUOTES = re.compile(r'"[^"]*(""[^"]*)+"')
 
 
-def _read(source: Source, options: TableOptions) -> Reading:
-    # The first shard that has rows decides which features the corpus holds.
-    tables = (_Table(source, options, path) for path in source.paths)
-    held = next((list(table.places) for table in tables if table.places), list(source.features))
+def _read(source: Source, options: TableOptions, pieces: Sequence[Piece]) -> Reading:
+    tables = (_Table(source, options, source.file(path)) for path in source.paths)
+    held = source.held_by_first(table.places for table in tables)
     names = [*held, *source.chat_parts]
     chunks = (
         chunk
-        for shard, path in enumerate(source.paths)
-        for chunk in chunked(shard, names, _Table(source, options, path).records(held))
+        for number, file in source.files_of(pieces)
+        for chunk in chunked(number, names, _Table(source, options, file).records(held))
     )
     return Reading(source.columns(held), chunks)
 
@@ -35,10 +36,11 @@ def _read(source: Source, options: TableOptions) -> Reading:
 class _Table:
     """One file: its header if it has one, its width, and the place of each feature."""
 
-    def __init__(self, source: Source, options: TableOptions, path: str) -> None:
-        self._source, self._path, corpus = source, path, source.corpus
+    def __init__(self, source: Source, options: TableOptions, file: CorpusFile) -> None:
+        self._source, self._path, corpus = source, file.path, source.corpus
         self._options, self._delimiter, self._quoted = options, options.separator, options.is_quoted
-        rows = (quoted_rows if self._quoted else literal_rows)(source.file(path), self._delimiter)
+        split = quoted_rows if self._quoted else literal_rows
+        rows = split(source.file(file.path), self._delimiter)
         head = _head(rows, stop_at_fault=corpus.on_error == "stop")
         filled = [(line, row) for line, row in head if isinstance(row, Malformed) or any(row)]
         sample = [(line, row) for line, row in filled if not isinstance(row, Malformed)]
@@ -50,13 +52,16 @@ class _Table:
         if filled and self._has_header():
             line, row = filled[0]
             if isinstance(row, Malformed):
-                raise DataError(f"{path}:{line}: {row}")
+                raise DataError(f"{file}:{line}: {row}")
             self._header, head = row, [each for each in head if each[0] > line]
         elif sample:
             # The usual width, so that a bad first row is the one to be blamed.
             widths = collections.Counter(len(row) for _, row in sample)
             self._line, self._first = max(sample, key=lambda each: widths[len(each[1])])
-        self._rows = itertools.chain(head, rows)
+        self._rows: Iterator[Row] = itertools.chain(head, rows)
+        if file._window != WHOLE:
+            above = filled[0][0] if self._header else 0
+            self._rows = (each for each in split(file, self._delimiter) if each[0] > above)
         self.places = self._find_places() if sample else {}
 
     def records(self, held: Sequence[str]) -> Iterator[tuple[int, Sequence[Any] | Malformed]]:
@@ -215,7 +220,6 @@ def _is_spacing(row: list[str], width: int, all_text: bool) -> bool:
     return not "".join(row).strip() and not (all_text and len(row) >= width)
 
 
-TSV = FormatKind(
-    table=_read, suffixes=(".tsv", ".tab"), options=TableOptions, common_keys=("columns",)
-)
-CSV = FormatKind(table=_read, suffixes=(".csv",), options=CsvOptions, common_keys=("columns",))
+_TABLE = FormatKind(table=_read, common_keys=("columns",), is_by_line=True)
+TSV = dataclasses.replace(_TABLE, suffixes=(".tsv", ".tab"), options=TableOptions)
+CSV = dataclasses.replace(_TABLE, suffixes=(".csv",), options=CsvOptions)

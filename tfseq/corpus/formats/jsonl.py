@@ -29,4 +29,4 @@ def _parse(text: str) -> Any:
     return Malformed(f"not valid JSON ({cause}). Write one whole record on each line.")
 
 
-JSON_LINES = FormatKind(_records, suffixes=(".jsonl", ".ndjson"))
+JSON_LINES = FormatKind(_records, suffixes=(".jsonl", ".ndjson"), is_by_line=True)

@@ -6,53 +6,27 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from tfseq.corpus.block_writer import RECORD_FRAME_BYTES
 from tfseq.corpus.formats.base import FormatKind, Wanted
 from tfseq.corpus.records import Malformed, plain_value
 from tfseq.corpus.source import CorpusFile
 from tfseq.errors import DataError
-from tfseq.support.compression import Unreadable, compression_suffix
+from tfseq.support.compression import Unreadable
 from tfseq.support.files import read_pieces
-
-_RECORDS_AT_ONCE = 256
+from tfseq.support.tfrecords import records_in
 
 
 def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
     number = 0
     try:
-        for number, record in enumerate(_serialized(file.path), 1):
+        for number, record in enumerate(records_in(read_pieces(file.path)), 1):
             yield number, _parsed(record, wanted)
     except Unreadable as error:
         raise DataError(f"{file}: {error}") from None
-    except tf.errors.OpError:
+    except ValueError as error:
         raise DataError(
-            f"{file}: not valid TFRecord{f' after record {number:,}' * bool(number)}. Copy it "
-            "again or, if it was written with GZIP, end its name in .gz."
+            f"{file}: not valid TFRecord: {error}{f' after record {number:,}' * bool(number)}. "
+            "Copy it again or, if it was written with GZIP, end its name in .gz."
         ) from None
-
-
-def _serialized(path: str) -> Iterator[bytes]:
-    suffix, pieces = compression_suffix(path), read_pieces(path)
-    if suffix not in ("", ".gz"):
-        raise Unreadable("TFRecord can be compressed only as .gz. Decompress the file.")
-    size = len(next(pieces, b""))  # This finds a pointer, or a file that cannot be read.
-    with tf.init_scope(), tf.device("CPU"):
-        dataset = tf.data.TFRecordDataset(path, "GZIP" if suffix else "")
-        batches = iter(dataset.batch(_RECORDS_AT_ONCE))
-    count = read = 0
-    while True:
-        with tf.init_scope():
-            batch = next(batches, None)
-        if batch is None:
-            break
-        records = batch.numpy()
-        yield from records
-        count += len(records)
-        read += sum(map(len, records)) + RECORD_FRAME_BYTES * len(records)
-    # TensorFlow takes a file that is cut in a record's header, or a gzip cut anywhere, for whole.
-    size = size + sum(map(len, pieces)) if suffix else tf.io.gfile.stat(path).length
-    if read != size:
-        raise Unreadable(f"not valid TFRecord: it is cut after record {count:,}. Copy it again.")
 
 
 def _parsed(serialized: bytes, wanted: Wanted) -> dict[str, Any] | Malformed:

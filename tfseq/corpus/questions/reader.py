@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tfseq.corpus import values
@@ -14,7 +14,7 @@ from tfseq.corpus.questions.side_file import SideFile
 from tfseq.corpus.questions.token_features import SIDES, TokenFeatureReader, per_token_ranks
 from tfseq.corpus.record_keys import RecordsOf, nested_values
 from tfseq.corpus.records import Column, Malformed, Reading, chunked
-from tfseq.corpus.source import Source
+from tfseq.corpus.source import Piece, Source
 
 # A question's own object, and then those around it: its paragraph, its article, its file.
 Layers = list[dict[str, Any]]
@@ -41,21 +41,22 @@ class NestedQuestion(NamedTuple):
     layers: Layers
 
 
-def read_questions(source: Source, records_of: RecordsOf) -> Reading:
+def read_questions(source: Source, records_of: RecordsOf, pieces: Sequence[Piece]) -> Reading:
+    """Reads all files or, without any piece, none. Questions are numbered through them."""
     questions = (
-        (shard, *found)
-        for shard, path in enumerate(source.paths)
-        for found in _questions(records_of(path))
+        (file_set, *found)
+        for file_set, file in source.files_of(source.whole_files)
+        for found in _questions(records_of(file))
     )
     head = list(itertools.islice(questions, 1))
     reader = _QuestionReader(source, head[0][2] if head else Malformed("no questions"))
     names = [column.name for column in reader.columns]
-    numbered = enumerate(itertools.chain(head, questions))
+    numbered = enumerate(itertools.chain(head, questions) if pieces else ())
     chunks = (
         chunk
-        for shard, group in itertools.groupby(numbered, lambda each: each[1][0])
+        for file_set, group in itertools.groupby(numbered, lambda each: each[1][0])
         for chunk in chunked(
-            shard, names, ((line, reader(layers, number)) for number, (_, line, layers) in group)
+            file_set, names, ((line, reader(layers, number)) for number, (_, line, layers) in group)
         )
     )
     return Reading(reader.columns, chunks)

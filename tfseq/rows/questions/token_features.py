@@ -1,6 +1,7 @@
 """Spreads a feature's entries, given per token or on character spans, over the tokens."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -20,7 +21,7 @@ from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.cache_key import cache_key
 from tfseq.tokenizers.words import regroup, singly
 
-_BLOCKS_AT_ONCE = 16
+_EXAMPLES_AT_ONCE = 2**11
 _MISCOUNT = (
     "{} has values for {} tokens, but the tokenizer finds {}. Give one for each token, without "
     "[CLS] and [SEP], or give character spans."
@@ -118,18 +119,17 @@ def check_token_counts(store: Store, context: RowContext) -> None:
     assert tokenizer, "the config gives qa a text as its context"
 
     def check() -> None:
-        blocks = tf.range(len(store.block_sizes), dtype=tf.int64)
         with progress("Checking the features per token", store.examples) as advance:
-            for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
-                examples = store.read(blocks[first : first + _BLOCKS_AT_ONCE])
-                _check_blocks(store, examples, names, tokenizer)
+            for start, stop in itertools.pairwise(store.run_edges(_EXAMPLES_AT_ONCE)):
+                examples = store.read(tf.range(start, stop, dtype=tf.int64), store.columns)
+                _check_run(store, examples, names, tokenizer)
                 advance(len(examples[keys.INDEX]))
 
     if names:
         store.entry.remembered(f"token counts {cache_key(tokenizer)}", check)
 
 
-def _check_blocks(
+def _check_run(
     store: Store, examples: Mapping[str, Field], names: Sequence[str], tokenizer: Tokenizer
 ) -> None:
     for name, side in ((name, side) for name in names for side in SIDES):

@@ -5,10 +5,8 @@ import json
 import os
 from typing import Any
 
-import tensorflow as tf
-
 from tfseq.errors import VocabularyError
-from tfseq.support.files import Unreadable, read_pieces
+from tfseq.support.files import Unreadable, is_folder, is_missing, read_pieces
 from tfseq.support.log import logger
 
 HUB = "hf://"
@@ -27,16 +25,16 @@ _NO_CONFIG = (
 
 def locate(model: str, revision: str | None) -> dict[str, str]:
     """The path of the "model", and those of the files beside it that it has."""
-    if model.startswith(HUB):
+    if model.startswith(HUB) and not model.startswith(f"{HUB}datasets/"):
         return _download(model, revision)
-    path = os.path.join(model, TOKENIZER) if tf.io.gfile.isdir(model) else model
-    if not tf.io.gfile.exists(path):
+    path = os.path.join(model, TOKENIZER) if is_folder(model) else model
+    if is_missing(path):
         raise VocabularyError(
             f"{path} does not exist. Name a {TOKENIZER}, a folder that holds one, or a model on "
             f"the hub as {HUB}owner/name."
         )
     beside = {key: os.path.join(os.path.dirname(path), name) for key, name in _BESIDE.items()}
-    return {"model": path} | {key: each for key, each in beside.items() if tf.io.gfile.exists(each)}
+    return {"model": path} | {key: each for key, each in beside.items() if not is_missing(each)}
 
 
 def read(path: str) -> bytes:

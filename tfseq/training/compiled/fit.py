@@ -15,6 +15,7 @@ from tfseq.config import Config, ConfigLike, load_config
 from tfseq.config.training import NO_LIMIT, Model
 from tfseq.errors import CheckpointError, ConfigError
 from tfseq.support.log import logger
+from tfseq.support.writing import remove
 from tfseq.training import schedule, strategies
 from tfseq.training.checkpoints import Fitted
 from tfseq.training.compiled import scoring
@@ -213,7 +214,7 @@ class _Fit(Run):
 
     def delete_checkpoints(self) -> None:
         if self._is_chief and self._latest:
-            tf.io.gfile.rmtree(os.path.dirname(self._latest))
+            remove(os.path.dirname(self._latest))
 
     @property
     def _is_over(self) -> bool:
