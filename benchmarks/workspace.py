@@ -50,7 +50,7 @@ class Workspace:
         self.folder = pathlib.Path(folder).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.corpus = [os.path.abspath(source), os.path.abspath(target)]
-        self.lines = [_read(path) for path in self.corpus]
+        self.lines = [read_lines(path) for path in self.corpus]
 
     def job(self, tokenizer="unigram", corpus=None, **fields):
         source, target = map(str, corpus or self.corpus)
@@ -168,7 +168,7 @@ class Workspace:
         return paths
 
 
-def _read(path):
+def read_lines(path):
     with open(path, encoding="utf-8", newline="\n") as file:
         return [line.removesuffix("\n") for line in file]
 

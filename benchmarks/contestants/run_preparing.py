@@ -1,4 +1,4 @@
-"""`tfseq.prepare` alone."""
+"""`tfseq.prepare` alone. Its option `beam` has those of Beam."""
 
 import json
 import sys
@@ -8,5 +8,5 @@ import run_tfseq
 
 from tfseq import prepare
 
-config = run_tfseq.config_of(measure.Job(**json.loads(sys.argv[1])))
-measure.run_once(lambda: prepare(config))
+job = measure.Job(**json.loads(sys.argv[1]))
+measure.run_once(lambda: prepare(run_tfseq.config_of(job), beam=job.options.get("beam")))

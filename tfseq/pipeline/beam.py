@@ -5,6 +5,7 @@ import functools
 import importlib
 import os
 import pickle
+import re
 import threading
 import uuid
 import zlib
@@ -37,7 +38,11 @@ class OnBeam:
             raise ConfigError(
                 '--beam needs Apache Beam. Install tfseq with its extra "beam".'
             ) from None
-        self._options, self._config = list(options), config
+        self._options, self._config, given = list(options), config, " ".join(options)
+        self._is_dask = "DaskRunner" in given
+        if self._is_dask and not re.search("--dask_(npartitions|partition_size)", given):
+            # By default, one worker would get 128 tasks at a time.
+            self._options.append("--dask_partition_size=1")
 
     def __call__(self, tasks: Sequence[CacheTask], advance: Advance) -> None:
         import apache_beam as beam
@@ -55,8 +60,9 @@ class OnBeam:
             runner = options.get_all_options()["runner"] or _DEFAULT_RUNNER
             with _reporting(tasks), beam.Pipeline(runner, options) as pipeline:
                 numbers = pipeline | beam.Create(range(len(tasks)), reshuffle=False)
-                # Without the shuffle, a runner may leave all tasks on the worker that made them.
-                _ = numbers | beam.Reshuffle() | "tfseq" >> beam.Map(_Worker(parcel, faults))
+                # Without a shuffle, most runners leave all tasks on the worker that made them.
+                numbers = numbers if self._is_dask else numbers | beam.Reshuffle()
+                _ = numbers | "tfseq" >> beam.Map(_Worker(parcel, faults))
         # Each runner has errors of its own, and none hands on a worker's as it was raised.
         except Exception as error:
             cause = str(error).strip()[-_LONGEST_CAUSE:]

@@ -20,8 +20,10 @@ from tfseq.support import storage
 
 _Parsed = TypeVar("_Parsed")
 
-# Each request ahead of a place is so many times the last, up to a size that makes its cost small.
-_GROWTH, _MOST_AHEAD = 4, 2**20
+# A request costs as much as about a megabyte does. So the first at a place takes a multiple of
+# what is needed, and each further one is so many times the last.
+_FIRST_SPARE, _GROWTH, _MOST_AHEAD = 7, 8, 2**20
+_CALLS_AHEAD = 4
 _DISK_FOR_SEEKING = 2**26
 _MD5 = re.compile('"?[0-9a-f]{32}"?')
 
@@ -100,10 +102,11 @@ class Fetcher:
         If later calls will read on from the end of each range, `ahead` is the share of the disk
         that their bytes may take.
         """
+        room = int(ahead * self._capacity / max(len(ranges), 1))
         with self._lock:
-            covers = [self._cover(*each) for each in ranges]
-            for each, extents in zip(ranges, covers, strict=True) if ahead else ():
-                self._look_ahead(each, extents[-1], int(ahead * self._capacity / len(ranges)))
+            covers = [self._cover(*each, room) for each in ranges]
+            for each, extents in zip(ranges, covers, strict=True) if room else ():
+                self._look_ahead(each, extents[-1], room)
         for each, extents in zip(ranges, covers, strict=True):
             try:
                 yield parse(b"".join(self._stored(extent, each) for extent in extents))
@@ -113,33 +116,30 @@ class Fetcher:
                         self._forget(extent)
                 yield each.file.fetch(each.start, each.end, parse)
 
-    def _cover(self, file: RemoteFile, start: int, end: int) -> list[_Extent]:
-        """The extents that hold a range. It asks for those that are missing."""
-        found = []
+    def _cover(self, file: RemoteFile, start: int, end: int, room: int) -> list[_Extent]:
+        """The extents that hold a range. It asks for those that are missing, with some to spare."""
+        found, farthest = [], end + min(_FIRST_SPARE * (end - start), _MOST_AHEAD, room)
         while start < end:
             following = self._first_after(file, start)
             if following is None or following.start > start:
-                following = self._ask(file, start, min(end, following.start if following else end))
+                limit = following.start if following else file.size
+                following = self._ask(file, start, min(farthest, limit))
             found.append(following)
             start = following.end
         return found
 
     def _look_ahead(self, needed: Range, last: _Extent, room: int) -> None:
-        """Asks for more once half of the last extent at this place has been used."""
+        """Asks for more once what this place has left would last only a few calls."""
         file, size = needed.file, needed.end - needed.start
-        while last.end < file.size:
-            length = last.end - last.start
-            if last.end - needed.end >= max(length // 2, min(2 * size, room)):
-                return
+        while last.end < file.size and last.end - needed.end < min(_CALLS_AHEAD * size, room):
             following = self._first_after(file, last.end)
-            if following and following.start <= last.end:
-                last = following
-                continue
-            more = min(_GROWTH * max(length, size), max(_MOST_AHEAD, 2 * size), room)
-            end = min(last.end + more, following.start if following else file.size)
-            if more >= size:
-                self._ask(file, last.end, end)
-            return
+            if following is None or following.start > last.end:
+                more = min(_GROWTH * (last.end - last.start), max(_MOST_AHEAD, 2 * size), room)
+                limit = following.start if following else file.size
+                following = self._ask(
+                    file, last.end, min(last.end + max(more, min(size, room)), limit)
+                )
+            last = following
 
     def _first_after(self, file: RemoteFile, start: int) -> _Extent | None:
         """The first extent that ends after this byte."""
