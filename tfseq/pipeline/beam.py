@@ -22,6 +22,8 @@ from tfseq.support.writing import remove
 
 # Beam's own default would download a program.
 _DEFAULT_RUNNER = "FnApiRunner"
+# Beam does not know this one by its short name.
+_DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _LONGEST_CAUSE = 2000
 _SECONDS_BETWEEN_REPORTS = 30
 
@@ -57,8 +59,8 @@ class OnBeam:
         logger.info(f"Starting a Beam pipeline of {len(tasks):,} task{'s' * (len(tasks) > 1)}.")
         try:
             options = beam.options.pipeline_options.PipelineOptions(self._options)
-            runner = options.get_all_options()["runner"] or _DEFAULT_RUNNER
-            with _reporting(tasks), beam.Pipeline(runner, options) as pipeline:
+            runner = _DASK_RUNNER if self._is_dask else options.get_all_options()["runner"]
+            with _reporting(tasks), beam.Pipeline(runner or _DEFAULT_RUNNER, options) as pipeline:
                 numbers = pipeline | beam.Create(range(len(tasks)), reshuffle=False)
                 # Without a shuffle, most runners leave all tasks on the worker that made them.
                 numbers = numbers if self._is_dask else numbers | beam.Reshuffle()
