@@ -1,4 +1,4 @@
-"""Trains small German-English models with and without sampling and filters, and prints their BLEU.
+"""Trains small German-English models with and without some features, and prints their BLEU.
 
     python benchmarks/better_models.py multi30k runs/better
 
@@ -22,7 +22,11 @@ RUNS = {
     "small-alpha-0.5": ("small", {"alpha": 0.5}, []),
     "dirty": ("dirty", None, []),
     "dirty-filtered": ("dirty", None, FILTERS),
+    "mixed": ("noisy", None, []),
+    "mixed-then-clean": ("noisy", None, []),
 }
+# The first lasts about 2,000 of the 2,500 updates.
+PHASES = [{"until": {"examples": 150_000}}, {"corpora": ["clean"]}]
 ONE_THREAD = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
@@ -46,6 +50,8 @@ def write_corpora(multi30k, folder):
     ]
     pairs = list(zip(*sides, strict=True))
     corpora = {"small": random.Random(1).sample(pairs, 5000), "dirty": [*pairs, *bad_pairs(pairs)]}
+    # Without the copies, which alone would ruin a model.
+    corpora |= {"clean": pairs, "noisy": [each for each in bad_pairs(pairs) if each[0] != each[1]]}
     for name, corpus in corpora.items():
         for language, lines in zip(SIDES.values(), zip(*corpus, strict=True), strict=True):
             if not (path := folder / f"{name}.{language}").exists():
@@ -82,7 +88,12 @@ def tfseq(*arguments):
 
 def train(multi30k, folder, name):
     config = folder / f"{name}.yaml"
-    config.write_text(json.dumps(config_of(multi30k, *RUNS[name]), indent=2))
+    settings = config_of(multi30k, *RUNS[name])
+    if name.startswith("mixed"):
+        clean = {"name": "clean", "files": {side: f"clean.{x}" for side, x in SIDES.items()}}
+        settings["data"]["train"] = {"corpora": [clean, settings["data"]["train"]]}
+        settings["data"]["train"]["phases"] = PHASES if name == "mixed-then-clean" else []
+    config.write_text(json.dumps(settings, indent=2))
     if not (folder / f"{RUNS[name][0]}.model").exists():
         tfseq(
             "vocab",

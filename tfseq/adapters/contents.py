@@ -65,10 +65,12 @@ class Contents:
         return texts[0]
 
     def real_tokens(self, batch: Batch, name: str, dtype: tf.DType) -> tf.Tensor:
-        """1 for each token of a sequence that is not packed, and 0 for its padding."""
+        """1 for each token of a sequence, and 0 for its padding."""
         if self.is_per_token(f"{name}_padding_mask"):
             return tf.cast(batch[f"{name}_padding_mask"], dtype)
         own = keys.keys_of(name)
+        if own.segment_ids in batch:
+            return tf.cast(batch[own.segment_ids] > 0, dtype)
         return tf.sequence_mask(batch[own.length], tf.shape(batch[own.ids])[1], dtype)
 
     def _is_total(self, key: str) -> bool:

@@ -32,21 +32,26 @@ class Marks(NamedTuple):
     with_bos: Collection[str] = ()
     # The features that are not meant as a target: factors, and the scores that a filter reads.
     not_targets: Collection[str] = ()
+    # Whether the examples in a row are meant to see each other.
+    is_concatenated: bool = False
 
     @classmethod
     def of(cls, input_fn: InputFn) -> Self:
         """A decoder starts from BOS or, without one, from EOS, or else from padding."""
-        start_ids = {}
-        for name, encoder in input_fn.encoders.items():
-            own = encoder.tokenizer
-            ids = (own.bos_id, own.eos_id, own.pad_id) if own else (encoder.pad_id,)
-            start_ids[name] = next(each for each in ids if each is not None)
+        start_ids = {name: encoder.pad_id for name, encoder in input_fn.encoders.items()}
+        stages = input_fn.split.stages
+        for name, axis in stages.schema.axes.items():
+            column = stages.schema.columns.get(axis.columns.ids)
+            if own := column and column.tokenizer:
+                ids = own.bos_id, own.eos_id, own.pad_id
+                start_ids[name] = next(each for each in ids if each is not None)
         features = input_fn.config.features
         splits = [input_fn.config.split(mode) for mode in MODES if input_fn.config.has_data(mode)]
         filters = [each for split in splits for each in split.all_transforms]
         scores = [each.settings()["feature"] for each in filters if each.name == "threshold"]
         factors = [name for name, each in features.items() if each.pieces == "all"]
-        return cls(start_ids, [name for name in features if features[name].bos], scores + factors)
+        with_bos = [name for name in features if features[name].bos]
+        return cls(start_ids, with_bos, scores + factors, stages.context.is_concatenated)
 
 
 def for_keras(
@@ -141,7 +146,7 @@ class Arrangement:
         # A pretrained model reads the row as it is, and predicts the token after each.
         if generated and ("token_ids" in self._hub_names or generated in self._marks.with_bos):
             own = keys_of(generated)
-            if own.positions in batch:
+            if own.positions in batch and not self._marks.is_concatenated:
                 weights[own.ids] *= tf.cast(batch[own.positions] > 0, tf.float32)
             y, weights = tf.nest.map_structure(_shifted_left, (y, weights))
             batch = batch | {f"{generated}_inputs": batch[own.ids]}
@@ -149,7 +154,8 @@ class Arrangement:
             shifted = _shifted_right(batch, generated, self._start_id(generated))
             batch = batch | {f"{generated}_inputs": shifted}
         named = {
-            key: keras_hub_inputs.make(key, batch, contents, generated) for key in self._hub_names
+            key: keras_hub_inputs.make(key, batch, contents, generated, self._marks.is_concatenated)
+            for key in self._hub_names
         }
         return {key: named[key] if key in named else batch[key] for key in self.inputs}, y, weights
 

@@ -18,11 +18,19 @@ NAMES = (
 )
 
 
-def make(name: str, batch: Batch, contents: Contents, generated: str | None) -> tf.Tensor:
+def make(
+    name: str, batch: Batch, contents: Contents, generated: str | None, is_concatenated: bool
+) -> tf.Tensor:
     """`generated` is the sequence that is predicted token by token, if any."""
     if name in _OF_QUESTIONS and "start_positions" in batch:
         return batch[_OF_QUESTIONS[name]]
     sequence = _sequence_for(name, contents, generated)
+    if keys_of(sequence).segment_ids in contents.spec and not is_concatenated:
+        raise ConfigError(
+            f"inputs has {name!r}, but the rows are packed, and KerasHub's models would let their "
+            "examples attend to each other. Set batching.method to buckets or sorted or, where "
+            "that is meant, as in pre-training, to concatenated."
+        )
     if name.endswith("padding_mask"):
         return contents.real_tokens(batch, sequence, tf.int32)
     ids = batch[f"{sequence}_inputs" if name.startswith("decoder") else keys_of(sequence).ids]
@@ -41,10 +49,5 @@ def _sequence_for(name: str, contents: Contents, generated: str | None) -> str:
             f"inputs has {name!r}, which stands for one sequence, but there are {len(found)}: "
             f"{found}. Join two texts with a `template`; a sequence-to-sequence model takes "
             "encoder_token_ids and decoder_token_ids."
-        )
-    if keys_of(found[0]).segment_ids in contents.spec:
-        raise ConfigError(
-            f"inputs has {name!r}, but the rows are packed, and KerasHub's models would let their "
-            "examples attend to each other. Set batching.method to buckets or sorted."
         )
     return found[0]

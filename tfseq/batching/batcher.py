@@ -47,7 +47,7 @@ class Batcher:
         self._batching, self._seed = batching, seed if training else 0
         self.paddings, largest = shapes.paddings, shapes.largest_size
         self._packer = self._shapes = None
-        if batching.method == "packed":
+        if batching.joins_examples:
             self._packer = Packer(shapes.widths)
             self.paddings = self._packer.paddings(shapes.paddings)
         if batching.fixed_shapes and self._packer:
@@ -74,7 +74,9 @@ class Batcher:
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
         key = (self._seed, epoch, pool)
-        if self._packer:
+        if self._packer and self._batching.method == "concatenated":
+            rows = self._packer.in_order(rows)
+        elif self._packer:
             order = permutation(key, tf.size(rows.sizes))
             if self._has_copies:
                 # Side by side, copies are dealt to neighbouring rows, which the plan keeps apart.

@@ -32,7 +32,17 @@ class Packer:
         lengths = tf.stack([examples.lengths[name] for name in self._widths], axis=1)
         # An empty example takes up a token's room, so that a row has at most `size` segments.
         row, count = _assign(tf.maximum(lengths, 1), list(self._widths.values()), order)
-        order = sorted_by(order, tf.gather(row, order))
+        return self._joined(examples, sorted_by(order, tf.gather(row, order)), row, count)
+
+    def in_order(self, parts: Rows) -> Rows:
+        """Joins the parts of one sequence, which have been cut so that each row is full."""
+        (lengths,) = parts.lengths.values()
+        taken = tf.cast(tf.maximum(lengths, 1), tf.int64)
+        row = tf.cast(tf.cumsum(taken, exclusive=True) // self.size, tf.int32)
+        return self._joined(parts, tf.range(tf.size(row)), row, tf.reduce_sum(row[-1:] + 1))
+
+    def _joined(self, examples: Rows, order: tf.Tensor, row: tf.Tensor, count: tf.Tensor) -> Rows:
+        """`order` lists the examples row by row."""
         splits = tf.searchsorted(tf.gather(row, order), tf.range(count + 1), out_type=tf.int64)
         members = tf.RaggedTensor.from_row_splits(order, splits, validate=False)
         index = {keys.INDEX: members.with_values(tf.gather(examples.fields[keys.INDEX], order))}

@@ -93,7 +93,7 @@ class Planner:
     def _apart(
         self, order: tf.Tensor, keys: tf.Tensor, rows: Rows, allowed: tf.Tensor
     ) -> tf.RaggedTensor:
-        if self._batching.method == "packed":
+        if self._batching.joins_examples:
             order = copies.dealt(tf.size(order), tf.reduce_min(allowed))
             return fill_batches(order, tf.gather(allowed, order))
         runs = None

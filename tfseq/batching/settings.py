@@ -1,12 +1,15 @@
 """How examples are grouped into updates, and updates divided over devices."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import pydantic
 
+from tfseq.errors import ConfigError
 from tfseq.support.order import ROW_MULTIPLE
 from tfseq.support.settings import BadSetting, Count, Section
+from tfseq.support.validation import validate
 
 DEFAULT_MAX_TOKENS = 4096
 DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
@@ -15,10 +18,10 @@ DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
 class Batching(Section):
     """How examples are grouped into updates, and how an update is divided among devices."""
 
-    method: Literal["buckets", "sorted", "packed"] = "buckets"
+    method: Literal["buckets", "sorted", "packed", "concatenated"] = "buckets"
     """`buckets` makes an update of random rows of about the same length, while `sorted` takes
     neighbours from the pool sorted by length, which needs less padding but varies less. `packed`
-    puts several examples into each row.
+    puts several examples into each row. `concatenated` joins them all, and cuts full rows.
     """
     max_tokens: Count | None = None
     """The most tokens in an update, counted as rows times padded length, for each feature
@@ -96,22 +99,34 @@ class Batching(Section):
     def _packing_counts_tokens(self) -> Self:
         changed = self.model_dump(exclude_defaults=True)
         for key in ("max_sentences", "max_sentences_per_device", "order", "sort_by"):
-            if self.method == "packed" and key in changed:
+            if self.joins_examples and key in changed:
                 raise BadSetting(
                     [key],
-                    f"{key} does not apply to method: packed, whose rows hold many examples of "
-                    "all lengths. Remove it; size updates with max_tokens.",
+                    f"{key} does not apply to method: {self.method}, whose rows hold many examples "
+                    "of all lengths. Remove it; size updates with max_tokens.",
                 )
         return self
 
     @property
+    def joins_examples(self) -> bool:
+        """Whether a row holds several."""
+        return self.method in ("packed", "concatenated")
+
+    def changed(self, keys: Mapping[str, Any]) -> Self:
+        """With other values for some keys, checked anew."""
+        try:
+            return validate(type(self), self.model_dump() | dict(keys), lambda _: "batching")
+        except ConfigError as error:
+            raise BadSetting(["batching"], str(error)) from None
+
+    @property
     def row_multiple(self) -> int:
         """What a batch's rows are a multiple of. Packed rows are few and long, so any number is."""
-        return ROW_MULTIPLE if self.fixed_shapes and self.method != "packed" else 1
+        return ROW_MULTIPLE if self.fixed_shapes and not self.joins_examples else 1
 
     def unpacked(self) -> Self:
         """Decoding extends a row, so it needs one for each example."""
-        return self.model_copy(update={"method": "sorted"}) if self.method == "packed" else self
+        return self.model_copy(update={"method": "sorted"}) if self.joins_examples else self
 
     def check_rows_fit(self, length: int, owner: str) -> None:
         """Refuses a budget or a cap that cannot hold the smallest batch of rows of this length."""

@@ -27,6 +27,7 @@ COMMANDS = {
     "prepare": "tokenize a corpus once, so that training reads it faster",
     "cache": "list or clear the stored copies of corpora and their ids",
     "train": "train a model, or resume it",
+    "show": "print the examples of one update of a training run",
     "evaluate": "score a trained model",
     "predict": "translate lines, answer questions, or give your own model's outputs",
     "export": "write a SavedModel that takes raw text",

@@ -77,6 +77,13 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         "from its start.",
         flag_values=flags,
     )
+    absl_flags.DEFINE_bool(
+        "new_phase",
+        False,
+        "If the mix or the budget changed since the checkpoint, go on in a new phase, in which "
+        "each corpus goes on where it was.",
+        flag_values=flags,
+    )
 
 
 def run(flags: absl_flags.FlagValues) -> int:
@@ -93,6 +100,7 @@ def run(flags: absl_flags.FlagValues) -> int:
         precision=flags.mixed_precision or "float32",
         jit_compile=flags.jit_compile,
         restart_data=flags.restart_data,
+        new_phase=flags.new_phase,
     )
     log_short_form(trainer.input_fn)
     signal = trainer.run()

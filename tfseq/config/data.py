@@ -1,11 +1,12 @@
 """The splits: their corpora, how those are mixed, and their transforms."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 
 from tfseq.batching.settings import Batching
+from tfseq.config.phases import CorpusName, TrainingPhase, WeightBy
 from tfseq.corpus import Corpus
 from tfseq.errors import ConfigError, suggest
 from tfseq.support.settings import BadSetting, Paths, Section, require_known
@@ -14,6 +15,8 @@ from tfseq.transforms.settings import TransformPlugin
 BleuTokenizer = Literal["auto", "13a", "none", "intl", "char", "zh"]
 Mode = Literal["train", "eval", "infer"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+# The keys with which a split needs no corpus.
+_STANDING_ALONE = ("transforms", "constants", "holdout")
 
 
 def checked_mode(mode: str) -> Mode:
@@ -25,6 +28,11 @@ def checked_mode(mode: str) -> Mode:
 
 # Text of a template that differs from corpus to corpus, by its field's name.
 _Constants = dict[str, Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]]
+_Holdout = Annotated[
+    Annotated[int, pydantic.Field(ge=1, le=10**7, strict=True)]
+    | Annotated[float, pydantic.Field(gt=0, lt=1)],
+    pydantic.Field(union_mode="left_to_right"),
+]
 
 
 class SplitCorpus(Corpus):
@@ -33,7 +41,7 @@ class SplitCorpus(Corpus):
     Give exactly one of `files`, `path` and `records`.
     """
 
-    name: Annotated[str, pydantic.Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    name: CorpusName | None = None
     """What logs and statistics call this corpus, in place of its number. In `data.eval`, a corpus
     with a name gets scores of its own, such as `news/bleu`.
     """
@@ -42,8 +50,8 @@ class SplitCorpus(Corpus):
     `constants`.
     """
     weight: pydantic.PositiveFloat | None = None
-    """For training: this corpus's share of the examples is its weight divided by the sum of all
-    weights. Give one to every corpus of the split, or to none.
+    """For training: this corpus's share of the examples, or of the tokens, is its weight divided
+    by the sum of all weights. Give one to every corpus of the split, or to none.
     """
     extra_references: Paths | None = None
     """For BLEU and chrF in `data.eval`: files with a further correct translation of each example,
@@ -73,6 +81,16 @@ class Split(Section):
     """For training, in place of weights: each corpus's share of the examples is in proportion to
     its size to the power `1 / temperature`. A value above 1 favours the small corpora.
     """
+    weight_by: WeightBy = "examples"
+    """What weights and a temperature share out: the `examples` that are drawn, or the `tokens`
+    that are left after filters and cuts.
+    """
+    phases: tuple[TrainingPhase, ...] = ()
+    """For training: parts of the run that differ in their mix, their budget or their transforms."""
+    holdout: _Holdout | None = None
+    """For `data.eval`, in place of files: takes so many examples out of `data.train`, or such a
+    share of them, as in `0.01`.
+    """
     batching: Batching | None = None
     """Batching for this split alone. It replaces the whole top-level `batching`, and inherits none
     of its keys.
@@ -83,7 +101,7 @@ class Split(Section):
     def _lone_corpus(
         cls, given: object, validate: pydantic.ModelWrapValidatorHandler[Self]
     ) -> Self:
-        stands_alone = isinstance(given, dict) and any(map(given.get, ("transforms", "constants")))
+        stands_alone = isinstance(given, dict) and any(map(given.get, _STANDING_ALONE))
         if isinstance(given, dict) and given.get("corpora") in ([], ()) and stands_alone:
             given = {key: given[key] for key in given if key != "corpora"}
         if isinstance(given, list):
@@ -131,11 +149,33 @@ class Split(Section):
     @property
     def is_resampled(self) -> bool:
         """Whether an epoch draws the corpora in other shares than their sizes."""
-        return len(self.corpora) > 1 and bool(self.temperature or self.corpora[0].weight)
+        has_weights = any(corpus.weight is not None for corpus in self.corpora)
+        return len(self.corpora) > 1 and bool(self.temperature or has_weights)
+
+    def drawn_until(self, number: int) -> int:
+        """How many of the corpora it takes to include all that the phases up to this one draw."""
+        names, phases = self.corpus_names, self.phases[: number + 1] or [TrainingPhase()]
+        return max(at + 1 for at, x in enumerate(names) for p in phases if p.weight_of(x) != 0)
+
+    def in_phase(self, number: int, batching: Batching) -> Self:
+        """The split as if this were its only phase. A corpus that it does not draw has weight 0.
+
+        Corpora that only later phases draw are left out, so that one can be added to a running job.
+        """
+        phase, corpora = self.phases[number], self.corpora[: self.drawn_until(number)]
+        changes: dict[str, Any] = {"phases": (), "batching": batching.changed(phase.batching)}
+        if phase.has_own_mix:
+            weights = map(phase.weight_of, self.corpus_names) if len(corpora) > 1 else [None]
+            pairs = zip(corpora, weights, strict=False)
+            corpora = tuple(corpus.model_copy(update={"weight": own}) for corpus, own in pairs)
+            changes["temperature"] = phase.temperature
+        changes |= {"corpora": corpora, "transforms": (*self.transforms, *phase.transforms)}
+        return self.model_copy(update=changes | {"weight_by": phase.weight_by or self.weight_by})
 
     @property
     def all_transforms(self) -> list[TransformPlugin]:
-        return [*(each for corpus in self.corpora for each in corpus.transforms), *self.transforms]
+        owners: tuple[Any, ...] = (*self.corpora, self, *self.phases)
+        return [each for owner in owners for each in owner.transforms]
 
     @property
     def all_constants(self) -> list[dict[str, str]]:
@@ -151,6 +191,7 @@ class Split(Section):
                 "apply to other data. Give them all the same, under the split's `transforms`."
             )
         changes = {"corpora": (), "temperature": None, "transforms": (*own, *self.transforms)}
+        changes |= {"phases": (), "holdout": None}
         return self.model_copy(update={**changes, "constants": agreed(self.all_constants)})
 
 
@@ -174,6 +215,8 @@ class Data(Section):
     @pydantic.model_validator(mode="after")
     def _only_training_leaves_out(self) -> Self:
         for name, split in (("eval", self.eval), ("infer", self.infer)):
+            if split and split.phases:
+                raise BadSetting([name, "phases"], "only training has phases. Remove them.")
             if split and split.is_resampled:
                 raise BadSetting(
                     [name], f"{name} reads every example once. Remove its weights or temperature."
@@ -184,4 +227,16 @@ class Data(Section):
                         [name, "corpora", number, "on_error"],
                         f"{name} drops nothing. Remove its `on_error: skip`.",
                     )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _holdout_is_of_training(self) -> Self:
+        for name, split in (("train", self.train), ("infer", self.infer)):
+            if split and split.holdout:
+                raise BadSetting([name, "holdout"], "holdout is a key of data.eval. Move it there.")
+        if self.eval and self.eval.holdout:
+            if self.eval.corpora:
+                raise BadSetting(["eval", "holdout"], "found both a holdout and files. Keep one.")
+            if not (self.train and self.train.corpora):
+                raise BadSetting(["eval", "holdout"], "a holdout needs data.train. Add it.")
         return self

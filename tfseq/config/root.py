@@ -116,19 +116,54 @@ class Config(Section):
 
     def row_context(self, mode: Mode, encoders: Mapping[str, SequenceEncoder]) -> RowContext:
         batching = self.batching_for(mode)
-        is_packed, is_fixed = batching.method == "packed", bool(batching.fixed_shapes)
         return RowContext(
-            self.row_settings, encoders, mode, batching.max_tokens, is_packed, is_fixed, self.seed
+            self.row_settings,
+            encoders,
+            mode,
+            batching.max_tokens,
+            batching.joins_examples,
+            bool(batching.fixed_shapes),
+            self.seed,
+            batching.method == "concatenated",
         )
 
     def has_data(self, mode: Mode) -> bool:
         split = getattr(self.data, checked_mode(mode))
-        return bool(split and split.corpora)
+        return bool(split and (split.corpora or split.holdout))
 
     def split(self, mode: Mode) -> Split:
         if not self.has_data(mode):
             raise ConfigError(f"The config has no data.{mode}. Add it, with `files` or `path`.")
-        return getattr(self.data, mode)
+        split = getattr(self.data, mode)
+        if not split.holdout:
+            return split
+        # A holdout has a corpus for each one of training that it is taken from, and is one set.
+        train, plain = self.split("train"), {"name": None, "weight": None, "transforms": ()}
+        corpora = (
+            corpus.model_copy(update=plain | {"constants": constants, "on_error": "stop"})
+            for corpus, constants, _ in zip(
+                train.corpora, train.all_constants, self.sources_of_holdout, strict=False
+            )
+        )
+        return split.model_copy(update={"corpora": tuple(corpora)})
+
+    @property
+    def holdout(self) -> float:
+        """The examples that `data.eval` takes out of training, or their share; or else 0."""
+        return (self.data.eval and self.data.eval.holdout) or 0
+
+    @property
+    def sources_of_holdout(self) -> list[Source]:
+        """A count comes from the first phase's corpora, so that a later phase cannot change it."""
+        count = self.split("train").drawn_until(0) if self.holdout >= 1 else None
+        return self.sources("train")[:count]
+
+    def in_phase(self, mode: Mode, number: int) -> Self:
+        """This config as if that phase were the split's only one."""
+        split = self.split(mode)
+        if not split.phases:
+            return self
+        return self.with_split(mode, split.in_phase(number, self.batching_for(mode)))
 
     def split_for_other_data(self, mode: Mode) -> Split:
         """The transforms, constants and batching of a split, which the config need not have."""
@@ -199,9 +234,11 @@ class Config(Section):
             if split:
                 rules.check_constants(mode, split, self.row_settings)
                 rules.check_split(mode, split, self.task, self.row_settings)
-                rules.check_transforms(mode, split, self.row_settings)
+                rules.check_transforms(mode, split, self.task, self.row_settings)
             with rules.placed_in(mode, split):
                 rules.check_batching(self.batching_for(mode), self.task, self.row_settings)
                 if split and mode == "train":
                     rules.check_order(split, self.batching_for(mode))
+            if split and split.phases:
+                rules.check_phases(split, self.batching_for(mode), self.task, self.row_settings)
         return self

@@ -1,10 +1,12 @@
 """The rules that span a config's sections. Each names the key at fault, from the config's root."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from tfseq.batching.settings import Batching
 from tfseq.config.data import Mode, Split
+from tfseq.config.phases import TrainingPhase
 from tfseq.corpus.questions.token_features import SIDES
 from tfseq.errors import suggest
 from tfseq.rows import rules as of_rows
@@ -14,6 +16,7 @@ from tfseq.rows.settings import RowSettings, TaskName
 from tfseq.support.settings import BadSetting
 from tfseq.tables import keys
 from tfseq.tables.table import MALFORMED
+from tfseq.transforms.settings import TransformPlugin
 
 # The text features that each task needs.
 TEXTS_OF_TASK: dict[TaskName, tuple[str, ...]] = {"translation": ("source", "target"), "qa": SIDES}
@@ -130,21 +133,70 @@ def check_constants(mode: Mode, split: Split, settings: RowSettings) -> None:
                 )
 
 
-def check_transforms(mode: Mode, split: Split, settings: RowSettings) -> None:
-    chains = {("corpora", number): each.transforms for number, each in enumerate(split.corpora)}
-    for place, chain in [*chains.items(), ((), split.transforms)]:
+def check_transforms(
+    mode: Mode, split: Split, task: TaskName | None, settings: RowSettings
+) -> None:
+    chains: dict[tuple[Any, ...], Sequence[TransformPlugin]] = {(): split.transforms}
+    chains |= {("corpora", number): each.transforms for number, each in enumerate(split.corpora)}
+    chains |= {("phases", number): each.transforms for number, each in enumerate(split.phases)}
+    for place, chain in chains.items():
         for number, transform in enumerate(chain):
             try:
                 if transform.is_built_in:
-                    on_ids = transform.stage == "ids"
+                    on_text = transform.stage == "text"
                     transform.check_built_in(
-                        mode, settings.features if on_ids else settings.columns
+                        mode, settings.columns if on_text else settings.features
                     )
                     if transform.name == "mask_tokens":
                         _check_masked(transform.settings()["feature"], settings)
+                    if transform.stage == "pieces":
+                        _check_rewritten(transform, place[:1] == ("corpora",), task, settings)
             except BadSetting as error:
                 error.keys = ("data", mode, *place, "transforms", number, *error.keys)
                 raise
+
+
+def check_phases(
+    split: Split, batching: Batching, task: TaskName | None, settings: RowSettings
+) -> None:
+    names = split.corpus_names
+    for number, phase in enumerate(split.phases):
+        try:
+            _check_phase(phase, names, is_last=number == len(split.phases) - 1)
+            own = batching.changed(phase.batching)
+            check_batching(own, task, settings)
+            if own.order != "shuffled":
+                raise BadSetting(["batching"], "phases need `order: shuffled`. Remove either.")
+            forms = ((x.joins_examples and x.method, x.fixed_shapes) for x in (own, batching))
+            if len(set(forms)) > 1:
+                raise BadSetting(
+                    ["batching"],
+                    "all phases must have rows of one form, so none can change fixed_shapes or "
+                    "how examples are joined. Set that in `batching` itself.",
+                )
+        except BadSetting as error:
+            raise BadSetting(
+                ["data", "train", "phases", number, *error.keys], f"phase {number}: {error}"
+            ) from None
+    for number, name in enumerate(names):
+        if all(phase.weight_of(name) == 0 for phase in split.phases):
+            raise BadSetting(
+                ["data", "train", "corpora", number],
+                f"no phase draws the corpus {name!r}. Name it in one, or remove it.",
+            )
+
+
+def _check_phase(phase: TrainingPhase, names: Sequence[str], is_last: bool) -> None:
+    for key, given in (("weights", phase.weights), ("corpora", phase.corpora)):
+        for name in (each for each in given or () if each not in names):
+            raise BadSetting([key], f"there is no corpus {name!r}. {suggest(name, names)}")
+    if is_last == bool(phase.until):
+        remedy = "Remove it." if is_last else "Add one, such as {examples: 1000000}."
+        raise BadSetting(["until"], f"every phase but the last has an `until`. {remedy}")
+    for name in (phase.until and phase.until.passes) or ():
+        if name not in names or phase.weight_of(name) == 0:
+            drawn = [each for each in names if phase.weight_of(each) != 0]
+            raise BadSetting(["until"], f"it draws no corpus {name!r}. {suggest(name, drawn)}")
 
 
 def check_batching(batching: Batching, task: TaskName | None, settings: RowSettings) -> None:
@@ -152,10 +204,12 @@ def check_batching(batching: Batching, task: TaskName | None, settings: RowSetti
     for name, feature in sequences.items():
         _check_room(name, feature, batching)
     if task == "qa":
-        of_questions.check_batching(batching.method, batching.sort_by)
+        of_questions.check_batching(batching.joins_examples, batching.sort_by)
     if settings.windows:
         batching.check_rows_fit(settings.windows.length, "windows.length")
-    if batching.method == "packed" or batching.fixed_shapes:
+    if batching.method == "concatenated":
+        _check_concatenated(settings)
+    if batching.joins_examples or batching.fixed_shapes:
         _check_fixed_rows(batching, settings, {} if task == "qa" else sequences)
     if batching.sort_by is not None and batching.sort_by not in sequences:
         raise BadSetting(
@@ -188,7 +242,7 @@ def placed_in(mode: Mode, split: Split | None) -> Iterator[None]:
 def _check_fixed_rows(
     batching: Batching, settings: RowSettings, sequences: Mapping[str, Feature]
 ) -> None:
-    setting = "fixed_shapes" if batching.fixed_shapes else "method: packed"
+    setting = "fixed_shapes" if batching.fixed_shapes else f"method: {batching.method}"
     if settings.windows and settings.windows.layout == "stacked":
         raise BadSetting(
             ["batching", "fixed_shapes" if batching.fixed_shapes else "method"],
@@ -208,6 +262,43 @@ def _check_fixed_rows(
             raise BadSetting(
                 ["features", name],
                 f"{setting} needs the length of a row. Set features.{name}.max_length.",
+            )
+
+
+def _check_concatenated(settings: RowSettings) -> None:
+    (name, feature), *others = settings.sequences.items()
+    if others or settings.windows or (feature.rank or 1) > 1:
+        raise BadSetting(
+            ["batching", "method"],
+            "method: concatenated cuts one plain sequence wherever a row fills, which would part "
+            "it from another feature, a window or a list. Set `method: packed`.",
+        )
+    if settings.is_plain(name) and feature.type == "text" and not feature.eos:
+        raise BadSetting(
+            ["features", name],
+            f"method: concatenated needs an EOS between the texts. Give {name} `eos: true`.",
+        )
+
+
+def _check_rewritten(
+    transform: TransformPlugin, is_of_corpus: bool, task: TaskName | None, settings: RowSettings
+) -> None:
+    own = transform.make()
+    name, feature = own.feature, settings.features[own.feature]
+    if task or settings.windows or feature.type != "text" or not settings.is_plain(name):
+        raise BadSetting(
+            ["feature"], f"{transform.name} needs a plain text: no task, windows, template or tags."
+        )
+    if not (feature.max_length or feature.pad_to):
+        raise BadSetting(
+            ["feature"], f"{transform.name} needs the length of a row. Set {name}'s max_length."
+        )
+    for added in own.adds:
+        if added in settings.features:
+            raise BadSetting(["target"], f"{added} is a feature already. Name another `target`.")
+        if is_of_corpus:
+            raise BadSetting(
+                ["type"], f"{transform.name} adds {added} to the batches. Give it to the split."
             )
 
 

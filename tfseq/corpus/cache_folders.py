@@ -23,7 +23,7 @@ from tfseq.support.writing import remove
 # Raise this when the same files would give other shards: a new layout, or a reader's new rule.
 FORMAT_VERSION = 6
 UNUSED_DAYS = 30
-KINDS = ("text", "ids", "sorted", "filter", "names", "links", "unfinished")
+KINDS = ("text", "ids", "sorted", "holdout", "filter", "names", "links", "unfinished")
 # The first says what a folder is for, and the last that it is complete.
 ABOUT, MANIFEST = "about" + notes.SUFFIX, "manifest" + notes.SUFFIX
 

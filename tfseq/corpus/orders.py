@@ -38,9 +38,17 @@ class Order(abc.ABC):
     def picks(self, selected: Any) -> Picks:
         return selected
 
-    def for_division(self, selected: Any) -> tuple[Any, tf.Tensor]:
-        """In the order in which a stretch is divided into pools, and with each entry's bytes."""
-        return selected, self._shelf.bytes_of(selected.number)
+    def for_division(self, selected: Any) -> Any:
+        """In the order in which a stretch is divided into pools."""
+        return selected
+
+    def bytes_of(self, selected: Any) -> tf.Tensor:
+        """About those of each entry."""
+        return self._shelf.bytes_of(selected.number)
+
+    def continued(self, shelf: Shelf, seed: int) -> "Order":
+        """The order of a later phase, whose shelf may have further corpora."""
+        return Strata(shelf, seed)
 
     def most_bytes(self, taken: Sequence[int], stretches: int) -> int:
         """In a stretch that takes at most so many examples of each stream."""
@@ -111,10 +119,9 @@ class Strata(Order):
         )
         return Picks(first + (number + tf.gather(keys, visit)) % size, passes)
 
-    def for_division(self, selected: Picks) -> tuple[Picks, tf.Tensor]:
+    def for_division(self, selected: Picks) -> Picks:
         """Shuffled, so that each part has all corpora."""
-        ranks = tf.argsort(mixed(*selected), stable=True)
-        return super().for_division(picked(selected, ranks))
+        return picked(selected, tf.argsort(mixed(*selected), stable=True))
 
 
 class Continued(Strata):
@@ -123,6 +130,9 @@ class Continued(Strata):
     def __init__(self, shelf: Shelf, seed: int, earlier: Order, corpora: int) -> None:
         super().__init__(shelf, seed)
         self._earlier, self._corpora = earlier, corpora
+
+    def continued(self, shelf: Shelf, seed: int) -> Order:
+        return Continued(shelf, seed, self._earlier, self._corpora)
 
     def select(self, start: tf.Tensor, stop: tf.Tensor) -> Picks:
         old = self._earlier.select(start[: self._corpora], stop[: self._corpora])

@@ -76,6 +76,18 @@ class Flat(NamedTuple):
         return self.values.nbytes if self.lengths else 0
 
     @property
+    def value_sizes(self) -> np.ndarray:
+        """`value_bytes`, by example."""
+        sizes = (
+            lengths_of(self.values)
+            if isinstance(self.values, PackedTexts)
+            else np.full(len(self.values), 4 * bool(self.lengths))
+        )
+        for lengths in reversed(self.lengths):
+            sizes = np.diff(edges_of(sizes)[edges_of(lengths)])
+        return sizes
+
+    @property
     def sizes(self) -> np.ndarray:
         """By example: the bytes of its texts, and four for each entry of a list."""
         sizes = self.values.lengths if isinstance(self.values, PackedTexts) else None

@@ -48,8 +48,8 @@ class Division:
         self._entry, self._kind = entry, kind_of(source)
         self._sizes = [sum(map(self._plain_size, {*each.values()})) for each in source.file_sets]
         self._shard_bytes = max(SHARD_BYTES, sum(self._sizes) // MOST_SHARDS)
-        # A question without an id gets its number in the corpus.
-        self._is_one_shard = source.is_qa or self._kind.holds_questions
+        # These count examples from the corpus's start: a limit, and a question without an id.
+        self._is_one_shard = bool(self._corpus.limit or source.is_qa or self._kind.holds_questions)
         options = self._corpus.options
         self._delimiter = None
         if isinstance(options, TableOptions) and options.is_quoted:

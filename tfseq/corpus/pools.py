@@ -24,6 +24,9 @@ class Pools:
     leave room for `most_parts` of those.
     """
 
+    # Whether a pool has more text than should be held at once, since its updates need that much.
+    is_oversized = False
+
     def __init__(
         self, shelf: Shelf, order: Order, timeline: Timeline, byte_limit: int | None
     ) -> None:
@@ -63,6 +66,13 @@ class Pools:
         begin = self.timeline.begin
         return (number - begin.pool * (epoch == begin.epoch)) // self.most_parts
 
+    @property
+    def last_stretch(self) -> tuple[int, int]:
+        """The epoch of the last stretch of a phase that ends, and the number of its first pool."""
+        begin = self.timeline.begin
+        epoch, stretch = self.timeline.last
+        return epoch, begin.pool * (epoch == begin.epoch) + stretch * self.most_parts
+
     def holds(self, epoch: int, number: int) -> bool:
         """Whether a pool may be among these."""
         timeline = self.timeline
@@ -82,7 +92,7 @@ class Pools:
             first = begin.pool * tf.cast(own_epoch == begin.epoch, tf.int64)
             return own_epoch, first + stretch * self.most_parts, self.order.select(start, stop)
 
-        first = max(self.count_at(epoch, number), 0)
+        first = self.count_at(*max((epoch, number), begin[:2]))
         pools = tf.data.Dataset.range(first, end).map(as_written(whole))
         if self.most_parts == 1:
             return pools
@@ -99,13 +109,20 @@ class Pools:
         pools.shelf = shelf
         return pools
 
+    def lasting(self, epochs: Fraction) -> Self:
+        """The same pools, up to the end of a phase of so many epochs."""
+        pools = copy.copy(self)
+        pools.timeline = self.timeline.lasting(epochs)
+        return pools
+
     def over(self, store: Store) -> Self:
         """Runs of this size through one store, whose examples are numbered from 0."""
         size = self.timeline.examples // self.timeline.stretches + 1
         return self.in_order(Shelf([store]), size, self.byte_limit)
 
     def _parts(self, epoch: tf.Tensor, first: tf.Tensor, selected: Any) -> tf.data.Dataset:
-        selected, sizes = self.order.for_division(selected)
+        selected = self.order.for_division(selected)
+        sizes = self.order.bytes_of(selected)
         total = tf.reduce_sum(sizes) + 1
         count = tf.minimum(-(-total // self.byte_limit), self.most_parts)
         part = tf.cumsum(sizes, exclusive=True) // -(-total // count)

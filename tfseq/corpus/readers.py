@@ -44,6 +44,7 @@ def read_records(source: Source, pieces: Sequence[Piece] | None = None) -> Readi
     """Records with converted values, texts as UTF-8. A skipped one stays, with empty values."""
     columns, chunks, notices = read_raw(source, source.whole_files if pieces is None else pieces)
     notices = notices or Notices()
+    chunks = _first(source.corpus.limit, chunks) if source.corpus.limit else chunks
     if lacking := source.defaults.keys() - {each.name for each in columns}:
         own = source.columns([*lacking, *(each.name for each in columns)])
         columns = [*own, *(each for each in columns if each not in own)]
@@ -77,6 +78,17 @@ def kind_of(source: Source) -> FormatKind:
         return corpus.kind
     nested = map(is_nested, map(source.file, source.paths))
     return SQUAD if source.is_qa or source.settled("nested", lambda: any(nested)) else JSON_ARRAY
+
+
+def _first(count: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    with closed_after(chunks):
+        for file_set, lines, columns, faults in chunks:
+            kept = {name: each[:count] for name, each in columns.items()}
+            yield Chunk(
+                file_set, lines[:count], kept, {k: x for k, x in faults.items() if k < count}
+            )
+            if (count := count - len(lines)) <= 0:
+                return
 
 
 def _ranks_of_ids(source: Source, columns: Sequence[Column]) -> dict[str, int]:

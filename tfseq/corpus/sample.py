@@ -26,13 +26,13 @@ def sample_of(shelf: Shelf, quotas: Sequence[Fraction | int]) -> np.ndarray:
     return np.concatenate([np.zeros(0, np.int64), *chosen])
 
 
-def spread(store: Store, wanted: int) -> np.ndarray:
-    """The numbers of about so many examples, in short runs from all over a store."""
+def spread(store: Store, wanted: int, most_runs: int = order.SAMPLE_PLACES) -> np.ndarray:
+    """The numbers of about so many examples, from all over a store: alone, or in short runs."""
     if wanted >= store.examples:
         return np.arange(store.examples)
     usual = store.text_bytes // store.examples + 1
-    shortest = np.clip(order.TURN_BYTES // usual, 1, order.SAMPLE_RUN)
-    places = min(-(-wanted // shortest), order.SAMPLE_PLACES)
+    shortest = np.clip(order.TURN_BYTES // usual, 1, order.SAMPLE_RUN) if most_runs < wanted else 1
+    places = min(-(-wanted // shortest), most_runs)
     edges = np.arange(places + 1) * store.examples // places
     run = -(-wanted // places)
     numbers = edges[:-1, None] + np.arange(run)

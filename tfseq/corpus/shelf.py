@@ -11,9 +11,9 @@ from tfseq.corpus.records import Column
 from tfseq.corpus.shard_reader import ShardReader
 from tfseq.corpus.store import Store
 from tfseq.errors import DataError
-from tfseq.support.graphs import as_written
+from tfseq.support.graphs import in_turns
 from tfseq.support.packed_texts import edges_of
-from tfseq.support.ragged import Examples, Field
+from tfseq.support.ragged import Examples
 
 # With more stores, each gives few examples of each page, and the pages are read in turns.
 _MOST_STORES_AT_ONCE, _PLACES_AT_ONCE = 8, 2**11
@@ -76,21 +76,8 @@ class Shelf:
         is_new = tf.abs(index - tf.roll(index, 1, 0)) > PAGE_EXAMPLES // 4
         turn = tf.cumsum(tf.cast(is_new, tf.int64)) // _PLACES_AT_ONCE
         turns = tf.reduce_max(tf.concat([[0], turn], 0)) + 1
-
-        @as_written
-        def read_turn(number: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            own = tf.boolean_mask(index, turn == number)
-            examples = self._read(own, ahead / tf.cast(turns, tf.float32))
-            return tuple(each for column in examples.values() for each in _flat(column))
-
-        parts = tf.data.Dataset.range(turns).map(read_turn).ragged_batch(turns).get_single_element()
-        flat = (each.values for each in parts)
-        return {
-            name: tf.RaggedTensor.from_nested_row_lengths(
-                next(flat), [next(flat) for _ in range(rank)], validate=False
-            )
-            for name, _, rank in self._stored
-        }
+        share = ahead / tf.cast(turns, tf.float32)
+        return in_turns(turns, lambda at: self._read(tf.boolean_mask(index, turn == at), share))
 
 
 def shared_columns(stores: Sequence[Store]) -> list[Column]:
@@ -109,9 +96,3 @@ def shared_columns(stores: Sequence[Store]) -> list[Column]:
         for column in shared.values()
         if column.name == "weight" or all(column in store.columns for store in filled)
     ]
-
-
-def _flat(column: Field) -> list[tf.Tensor]:
-    if isinstance(column, tf.RaggedTensor):
-        return [column.flat_values, *column.nested_row_lengths()]
-    return [column]

@@ -69,6 +69,8 @@ class CommonKeys(Section):
     """With `stop`, a malformed example raises an error that gives its file and line. With `skip`,
     which only `data.train` allows, it is dropped and counted.
     """
+    limit: Annotated[int, pydantic.Field(gt=0, strict=True)] | None = None
+    """Keeps only the first so many examples. The rest of the files is not read."""
     side_file: Path | None = None
     """For `task: qa`: a JSON or JSON Lines file that holds further features for each question, by
     the question's id.

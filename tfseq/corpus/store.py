@@ -76,7 +76,7 @@ class Store:
         self, entry: Entry, manifest: Manifest, file_sets: Sequence[Mapping[str, str]] = ()
     ) -> None:
         """`file_sets` are those of the corpus, for `locate`."""
-        self.entry, self._file_sets = entry, file_sets
+        self.entry, self.file_sets = entry, file_sets
         self.features: tuple[str, ...] = tuple(manifest["features"])
         self.columns = tuple(Column(*column) for column in manifest["columns"])
         self.shards = [
@@ -90,7 +90,7 @@ class Store:
         self.fingerprint: str = manifest["fingerprint"]
         self.notices = [Notice(*each) for each in manifest["notices"]]
         self._reader = ShardReader(self.shards, self.sections)
-        self._located = functools.lru_cache(1)(functools.partial(_lists_from, self._reader))
+        self._located = functools.lru_cache(1)(functools.partial(_lists_of, self._reader))
 
     def read(self, index: tf.Tensor, columns: Sequence[Column]) -> Examples:
         """These examples at once, outside any graph, with their `index`."""
@@ -124,12 +124,18 @@ class Store:
         # Callers often go on to its neighbours, which are cheap to take along if they are short.
         count = max(_LOCATED_AT_ONCE * 2**10 // max(int(self.bands[:, 1].max()), 2**10), 1)
         first = index - index % count
-        near = self._located(
-            first, min(first + count, self.examples), (*self.columns, PLACE, FAULT)
-        )
-        row = {name: values[index - first] for name, values in near.items()}
+        neighbours = range(first, min(first + count, self.examples))
+        near = self._located(neighbours, (*self.columns, PLACE, FAULT))
+        return self._location({name: values[index - first] for name, values in near.items()})
+
+    def locate_all(self, indices: np.ndarray) -> list[Location]:
+        found = _lists_of(self._reader, indices, (*self.columns, PLACE, FAULT))
+        rows = zip(*found.values(), strict=True)
+        return [self._location(dict(zip(found, row, strict=True))) for row in rows]
+
+    def _location(self, row: Mapping[str, Any]) -> Location:
         number, line = divmod(row[PLACE.name], 2**LINE_BITS)
-        file_set = self._file_sets[number]
+        file_set = self.file_sets[number]
         # A feature that a corpus lacks has its default, and no file.
         paths = {name: file_set.get(name, next(iter(file_set.values()))) for name in self.features}
         text = {name: row[name] for name in self.features}
@@ -139,10 +145,8 @@ class Store:
         return Location(file, line, text, paths, fault or None, id_)
 
 
-def _lists_from(
-    reader: ShardReader, start: int, stop: int, columns: Sequence[Column]
-) -> dict[str, list[Any]]:
-    examples = _read_now(reader, np.arange(start, stop), columns, 0.0)
+def _lists_of(reader: ShardReader, indices: Any, columns: Sequence[Column]) -> dict[str, list[Any]]:
+    examples = _read_now(reader, np.asarray(indices), columns, 0.0)
     return {each.name: Flat.of_tensor(each, examples[each.name]).as_lists() for each in columns}
 
 

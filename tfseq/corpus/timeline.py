@@ -36,7 +36,8 @@ class Timeline:
     Attributes:
       stretches: Those of a whole epoch.
       length: Those of the phase.
-      is_cut: Whether the phase ends in the middle of the last.
+      last: The epoch and the number of the last, if the phase ends.
+      is_cut: Whether it ends in the middle of that.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Timeline:
         self.quotas, self.examples, self.begin = list(quotas), round(sum(quotas)), begin
         self.stretches = max(1, math.ceil(self.examples / size))
         self._first_stretches = max(1, math.ceil((1 - begin.done) * self.examples / size))
-        self.length, self.is_cut = ENDLESS, False
+        self.length, self.last, self.is_cut = ENDLESS, (ENDLESS, 0), False
         self._quotas = [round(each * _ONE) for each in quotas]
         fresh = (0 if rounds_down else _ONE // 2, -1, 0)
         streams = [*begin.streams, *[fresh] * (len(quotas) - len(begin.streams))]
@@ -119,7 +120,8 @@ class Timeline:
         later = math.ceil(reached) - 1
         share = reached - later if later else epochs / (1 - self.begin.done)
         stretches = share * self.stretches_in(self.begin.epoch + later)
-        ended.length = self.count_at(self.begin.epoch + later, math.ceil(stretches))
+        ended.last = self.begin.epoch + later, math.ceil(stretches) - 1
+        ended.length = self.count_at(*ended.last) + 1
         ended.is_cut, ended._end = stretches.denominator > 1, (later, share)
         ended._limits = [origin // _ONE for origin, *_ in ended._streams_at_end()]
         return ended

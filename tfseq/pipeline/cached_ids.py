@@ -1,8 +1,7 @@
 """The ids that `prepare` keeps: which stages give them, where they are, and how they are read."""
 
 import os
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,6 +13,7 @@ from tfseq.corpus.pools import Pools
 from tfseq.corpus.records import Column
 from tfseq.corpus.shelf import Shelf
 from tfseq.pipeline.opening import OpenSplit
+from tfseq.pipeline.pool_reader import PoolReader
 from tfseq.support import storage
 from tfseq.support.log import logger
 from tfseq.support.plugins import is_of_unknown_code
@@ -26,16 +26,6 @@ KIND = "ids"
 _DROPPED = "dropped:"
 # These act on a feature's ids only after they are made.
 _LATER_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows", "infer_padding", "sampling"}
-
-
-class PoolReader(NamedTuple):
-    """Pools, and what makes the last table of the examples that they read."""
-
-    pools: Pools
-    last_table: Callable[[Examples], Table]
-    # The text features whose ids are read, and not made anew.
-    prepared: tuple[str, ...] = ()
-    reads_text: bool = True
 
 
 class CachedIds:
@@ -73,12 +63,17 @@ class CachedIds:
             steps = [x for x in self._steady if isinstance(x, Step) and x.is_for(span)]
             family = [KIND, store.entry.family, shared, [x.plugin.settings() for x in steps], own]
             # The files' content counts, and not their times, so a copy or a `touch` costs no ids.
-            state = [store.fingerprint, [x.fingerprint for x in self._steady if x.tokenizes]]
+            own_stages = (x.fingerprint for x in self._steady if not isinstance(x, Step))
+            state = [store.fingerprint, list(filter(None, own_stages))]
             state += [self._split.cache_key] if self._split.is_reordered else []
             state += [each.fingerprint_for(span) for each in steps if not self._split.is_reordered]
             folder = cache_folders.folder_for(store.entry.cache, family, state)
             entries.append(Entry(folder, KIND, {}, store.entry.paths))
         return entries
+
+    def is_drawn(self, number: int) -> bool:
+        """Whether this phase reads a store of the shelf."""
+        return bool(self._split.is_reordered or self._split.quotas[number])
 
     def tokenize(self, number: tf.Tensor, ahead: float) -> Examples:
         """Graph ops: the columns to store for these examples of the shelf."""
@@ -103,8 +98,7 @@ class CachedIds:
         """It reads the ids if those of all corpora are there, and else the text."""
         split, online = self._split, PoolReader(pools, self._split.stages)
         entries = self.entries() if self.features else []
-        quotas = [1] if split.is_reordered else split.quotas
-        wanted = [entry for entry, quota in zip(entries, quotas, strict=False) if quota]
+        wanted = [entry for number, entry in enumerate(entries) if self.is_drawn(number)]
         if not wanted:
             return online
         cache = wanted[0].cache
@@ -115,7 +109,7 @@ class CachedIds:
             self._warn_if_begun([each for each in wanted if not manifests[each]], len(wanted))
             return online
 
-        # A corpus that this phase does not draw needs no ids.
+        # A corpus that is not drawn needs no ids.
         stores = [
             Store(entry, manifest) if (manifest := manifests.get(entry)) else text
             for entry, text in zip(entries, self.shelf.stores, strict=True)
@@ -151,7 +145,7 @@ class CachedIds:
         tokenizers = {key: each for key, each in split.fingerprints.items() if ":" in key}
         ends = [each.eos_after_cut for each in split.encoders.values()]
         held = [each for each in self.shelf.columns if each.name != "weight"]
-        of_split = [split.mode, split.config.task, held]
+        of_split = [split.mode, split.config.task, held, split.config.holdout]
         return [of_split, features, tokenizers, ends, self.features, self._is_everything]
 
     def _warn_if_begun(self, missing: list[Entry], corpora: int) -> None:

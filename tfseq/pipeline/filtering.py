@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.config import MODES, Config
-from tfseq.corpus import Store, open_store
+from tfseq.corpus import Store
 from tfseq.corpus.cache import Manifest, derived_entry
 from tfseq.corpus.shelf import Shelf
 from tfseq.corpus.store import AHEAD
+from tfseq.pipeline.holdout import stores_of
 from tfseq.pipeline.stream import map_pools
 from tfseq.rows.raw import corpus_of
 from tfseq.support.cores import usable_cores
@@ -32,13 +33,11 @@ Span = tuple[int, int]
 class _Search:
     """One filter's: where it looks, and where its result is kept."""
 
-    def __init__(self, config: Config, stores: Sequence[Store], step: Step) -> None:
+    def __init__(self, config: Config, stores: Sequence[Store], step: Step, whole: Config) -> None:
         self.step, self.filter = step, step.function
         modes = [mode for mode in MODES if mode != "train" and config.has_data(mode)]
-        sources = [each for mode in modes for each in config.sources(mode)]
-        self._held_out = [
-            open_store(source, config.cache_dir) for source in sources if self.filter.reads_held_out
-        ]
+        modes = modes if self.filter.reads_held_out else []
+        self._held_out = [store for mode in modes for store in stores_of(whole, mode)]
         # A corpus's own filter looks at that corpus alone.
         self.spans = list(step.spans or [(0, sum(store.examples for store in stores))])
         tokenizers = step.tokenizers if self.filter.tokenizes else ()
@@ -64,14 +63,15 @@ class WholeSplitFilters:
       digests: A hash of each set of dropped examples that other splits have decided.
     """
 
-    def __init__(self, config: Config, stores: Sequence[Store]) -> None:
-        self._config, self._stores = config, stores
+    def __init__(self, config: Config, stores: Sequence[Store], whole: Config) -> None:
+        """`config` is that of one phase, and `whole` has them all."""
+        self._config, self._stores, self._whole = config, stores, whole
         self._edges = list(itertools.accumulate((each.examples for each in stores), initial=0))
         self._found: dict[tuple[_Search, Span], np.ndarray] = {}
         self.digests: list[str] = []
 
     def __call__(self, steps: Sequence[Step]) -> None:
-        searches = [_Search(self._config, self._stores, step) for step in steps]
+        searches = [_Search(self._config, self._stores, step, self._whole) for step in steps]
         for search in searches:
             bits = self._bits(search, searches)
             search.filter.remember(bits)

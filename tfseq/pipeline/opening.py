@@ -1,13 +1,16 @@
 """Opens a split: its tokenizers, its stores, its stages, and what they make of a sample."""
 
 import functools
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import tensorflow as tf
 
 from tfseq.config import Config, Mode
-from tfseq.corpus import Location, open_stores
+from tfseq.corpus import Location
 from tfseq.corpus.blocks.mixing import whole_quotas
 from tfseq.corpus.blocks.sample import sample_each, sample_mix
 from tfseq.corpus.blocks.table import Blocks, BlockTable
@@ -20,7 +23,9 @@ from tfseq.corpus.shelf import Shelf
 from tfseq.errors import DataError
 from tfseq.pipeline import position, statistics
 from tfseq.pipeline.filtering import WholeSplitFilters
+from tfseq.pipeline.holdout import DropHeldOut, stores_of
 from tfseq.pipeline.stages import stages_for
+from tfseq.pipeline.token_rates import tokens_per_example
 from tfseq.rows.questions.token_features import check_token_counts
 from tfseq.support import order
 from tfseq.support.hashing import digest
@@ -45,7 +50,7 @@ class SampleSummary(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, corpus_sizes: list[int]) -> Self:
-        given, kept = statistics.kept_by_corpus(table, corpus_sizes)
+        given, kept = statistics.kept_by_corpus(table["index"], table.is_kept, corpus_sizes)
         rows = rows_of(table)
         return cls(
             statistics.as_integers(statistics.count(table.outcomes)),
@@ -65,7 +70,7 @@ class SampleSummary(NamedTuple):
 
 
 class OpenSplit:
-    """All that does not depend on the order in which the examples are read.
+    """All that does not depend on the order in which one phase reads its examples.
 
     Attributes:
       fingerprints: Hashes of what the updates depend on: "corpus", "plan", "tokenizer:<feature>".
@@ -75,11 +80,12 @@ class OpenSplit:
       summary, sample_counts: What the sample comes to.
     """
 
-    def __init__(self, config: Config, mode: Mode, position_format: int) -> None:
+    def __init__(self, whole: Config, mode: Mode, position_format: int, phase: int = 0) -> None:
+        config = whole.in_phase(mode, phase)
         self.config, self.mode = config, mode
         self.settings, self.batching = config.split(mode), config.batching_for(mode)
         self.encoders = config.encoders(mode)
-        self.stores = open_stores(config.sources(mode), config.cache_dir, config.runner)
+        self.stores = stores_of(config, mode)
         self.sizes, self.format = [store.examples for store in self.stores], position_format
         has_blocks = position_format < position.NEWEST_FORMAT
         self.blocks = BlockTable(list(map(Blocks, self.stores))) if has_blocks else None
@@ -94,20 +100,19 @@ class OpenSplit:
             },
         }
         self.shelf = Shelf(self.stores)
-        weights = [corpus.weight for corpus in self.settings.corpora]
-        shared_out = whole_quotas if self.blocks else epoch_quotas
-        self.quotas: list[Any] = shared_out(self.sizes, weights, self.settings.temperature)
         self.is_reordered = mode == "train" and self.batching.order != "shuffled"
-        filters = WholeSplitFilters(config, self.stores)
+        filters = WholeSplitFilters(config, self.stores, whole)
+        held_out = DropHeldOut(whole) if whole.holdout and mode == "train" else None
         held = [*self.shelf.columns, Column(PASS, "int64")]
         self.stages = stages_for(
-            config, mode, self.settings, self.encoders, held, self.sizes, filters
+            config, mode, self.settings, self.encoders, held, self.sizes, filters, held_out
         )
-        self.filter_digests = filters.digests
-        if filters.digests:
-            self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], filters.digests])
+        self.filter_digests = filters.digests + ([digest(held_out.fingerprint)] if held_out else [])
+        if self.filter_digests:
+            self.fingerprints["corpus"] = digest([self.fingerprints["corpus"], self.filter_digests])
         for store in self.stores if config.task == "qa" else ():
             check_token_counts(store, self.stages.context)
+        self.quotas = self._quotas()
         self.summary = self._summary()
         self.sample_counts = self.summary.counts
 
@@ -132,7 +137,47 @@ class OpenSplit:
 
     @property
     def sample_is_whole(self) -> bool:
-        return self.sample_counts["examples"] == sum(self.sizes)
+        return self.sample_counts["examples"] == sum(
+            size for size, quota in zip(self.sizes, self.quotas, strict=True) if quota
+        )
+
+    @functools.cached_property
+    def token_rates(self) -> list[Fraction]:
+        """By corpus, about how many tokens training gets for an example that it draws."""
+
+        def rate(number: int) -> Fraction:
+            def work_out() -> str:
+                return str(tokens_per_example(self.shelf, number, self.stages))
+
+            return Fraction(self._remembered(number, f"tokens {number}", work_out))
+
+        weights = (corpus.weight for corpus in self.settings.corpora)
+        return [Fraction(0) if weight == 0 else rate(at) for at, weight in enumerate(weights)]
+
+    @property
+    def tokens_per_epoch(self) -> Fraction:
+        return sum(map(operator.mul, self.quotas, self.token_rates), Fraction(0))
+
+    @property
+    def expected_shares(self) -> tuple[list[float], list[float]]:
+        """By corpus, its share of the kept examples and of their tokens, going by samples."""
+        summary, quotas = self.summary, np.array(self.quotas, float)
+        corpus = self.shelf.starts.searchsorted(summary.indices, "right") - 1
+        tokens = np.bincount(corpus, np.sum([*summary.lengths.values()], 0), len(quotas))
+        kept, tokens = (quotas * x / np.maximum(summary.given, 1) for x in (summary.kept, tokens))
+        if self._weighs_tokens:
+            tokens = quotas * np.array(self.token_rates, float)
+        return (kept / (kept.sum() or 1)).tolist(), (tokens / (tokens.sum() or 1)).tolist()
+
+    @property
+    def _weighs_tokens(self) -> bool:
+        return self.settings.weight_by == "tokens" and self.settings.is_resampled
+
+    def _quotas(self) -> list[Any]:
+        mix = self.sizes, [each.weight for each in self.settings.corpora], self.settings.temperature
+        if self.blocks:
+            return whole_quotas(*mix)
+        return epoch_quotas(*mix, self.token_rates if self._weighs_tokens else None)
 
     @property
     def corpus_names(self) -> list[str]:
@@ -158,11 +203,13 @@ class OpenSplit:
         def work_out() -> SampleSummary:
             return SampleSummary.of(self.sample_table, self.sizes)
 
+        return SampleSummary(*self._remembered(0, f"sample {self.format}", work_out))
+
+    def _remembered(self, store: int, key: str, work_out: Callable[[], Any]) -> Any:
         # The order of updates rests on it, and a user's code can change in ways that no key shows.
         if self.has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
             return work_out()
-        key = f"sample {self.format} {self.cache_key}"
-        return SampleSummary(*self.stores[0].entry.remembered(key, work_out))
+        return self.stores[store].entry.remembered(f"{key} {self.cache_key}", work_out)
 
     def locate(self, index: int | tf.Tensor) -> Location:
         rest = int(index)
@@ -174,6 +221,13 @@ class OpenSplit:
             f"index is {int(index)}, but data.{self.mode} has {sum(self.sizes):,} "
             "examples, numbered from 0. A filler row has index -1 and no source."
         )
+
+    def locate_all(self, indices: np.ndarray) -> list[Location]:
+        """In the order of the corpora's lines, and each once."""
+        indices = np.unique(indices)
+        parts = np.split(indices, indices.searchsorted(self.shelf.starts[1:-1]))
+        own = zip(self.stores, parts, self.shelf.starts, strict=False)
+        return [x for store, part, at in own if len(part) for x in store.locate_all(part - at)]
 
     def values(self, feature: str) -> Iterator[Any]:
         for store in self.stores:

@@ -21,26 +21,54 @@ def pools_in_order(split: OpenSplit) -> Pools:
     return Pools.in_order(split.shelf, *_bounded(split, split.sizes))
 
 
-def epoch_pools(split: OpenSplit, in_order: Pools) -> Pools:
-    """The pools of the split's position format."""
+def epoch_pools(split: OpenSplit, in_order: Pools, before: Pools | None = None) -> Pools:
+    """The pools of the split's position format. `before` are those of the phase before."""
     shelf = Shelf([ordered_store(split, in_order)]) if split.is_reordered else split.shelf
-    is_drawn = split.mode == "train" and not split.is_reordered
     size, byte_limit = _bounded(split, split.quotas)
+    if split.blocks:
+        return _pools_of_blocks(split, split.blocks, shelf, size, byte_limit)
+    if split.mode != "train":
+        return Pools.in_order(shelf, size, byte_limit)
+    usual_limit = byte_limit
+    if byte_limit and size < (needed := _for_full_updates(split)):
+        text = needed * mean_bytes(split.shelf, split.quotas) / order.POOL_FILL
+        size, byte_limit = needed, max(byte_limit, math.ceil(text))
+    if split.is_reordered:
+        pools = Pools.in_order(shelf, size, byte_limit)
+    elif before:
+        timeline = Timeline(split.quotas, size, before.timeline.handover(before.most_parts))
+        pools = Pools(shelf, before.order.continued(shelf, split.config.seed), timeline, byte_limit)
+    else:
+        timeline = Timeline(split.quotas, size)
+        pools = Pools(shelf, Strata(shelf, split.config.seed), timeline, byte_limit)
+    # Concatenating needs all of a pool's examples at once.
+    if usual_limit and split.batching.method != "concatenated":
+        pools.is_oversized = pools.usual_bytes > usual_limit
+    return pools
+
+
+def _pools_of_blocks(
+    split: OpenSplit, table: BlockTable, shelf: Shelf, size: int, byte_limit: int | None
+) -> Pools:
+    is_drawn = split.mode == "train" and not split.is_reordered
     if split.format == 1:
         size, byte_limit = _usual_size(split, split.sizes), None
-    if not split.blocks:
-        if not is_drawn:
-            return Pools.in_order(shelf, size, byte_limit)
-        return Pools(
-            shelf, Strata(shelf, split.config.seed), Timeline(split.quotas, size), byte_limit
-        )
     timeline = Timeline(split.quotas if is_drawn else [shelf.examples], size, rounds_down=True)
-    table = BlockTable([Blocks(shelf.stores[0])]) if split.is_reordered else split.blocks
+    table = BlockTable([Blocks(shelf.stores[0])]) if split.is_reordered else table
     blocks: Order = BlocksInOrder(shelf, table)
     if is_drawn:
         kind = MixedBlocks if split.format > 1 and len(split.stores) > 1 else DrawnBlocks
         blocks = kind(shelf, table, split.config.seed, split.quotas, timeline.stretches)
     return Pools(shelf, blocks, timeline, byte_limit)
+
+
+def _for_full_updates(split: OpenSplit) -> int:
+    """The fewest examples in a pool, however long they are, for most updates to be full."""
+    counts = split.sample_counts
+    per_update = (
+        _per_update(split, _mean_tokens(split)) * counts["examples"] / max(counts["kept"], 1)
+    )
+    return int(min(order.FEWEST_POOL_UPDATES * per_update, order.POOL_GROWTH * order.POOL_EXAMPLES))
 
 
 def _usual_size(split: OpenSplit, quotas: list[int], tokens: float | None = None) -> int:

@@ -45,6 +45,8 @@ def plan_fingerprint(config: Config, mode: Mode) -> str:
     if split.all_transforms:
         chains = [*(corpus.transforms for corpus in split.corpora), split.transforms]
         others["transforms"] = [[each.fingerprint for each in chain] for chain in chains]
+    if split.weight_by != "examples" and split.is_resampled:
+        others["weight_by"] = split.weight_by
     if any(split.all_constants):
         others["constants"] = split.all_constants
     return digest([config.seed if mode == "train" else 0, features, batching, mixing, others])

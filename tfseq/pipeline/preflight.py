@@ -21,7 +21,7 @@ def check_split(split: OpenSplit, in_order: Pools) -> None:
     """Reads past the sample only where the sample and the config leave a doubt."""
     if split.mode == "train":
         for number, kept in enumerate(split.summary.kept):
-            if not kept:
+            if not kept and split.settings.corpora[number].weight != 0:
                 _require_kept(split, number, in_order)
     if ceiling := tightest_ceiling(split.batching, split.stages):
         _require_fit(split, in_order, *ceiling)

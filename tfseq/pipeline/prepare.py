@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +13,7 @@ from tfseq.config.names import with_names_from_data
 from tfseq.config.training import Model
 from tfseq.corpus import Store, cache_folders, open_stores
 from tfseq.corpus.building import MOST_SHARDS, Build, whole_manifest
+from tfseq.corpus.cache import Entry
 from tfseq.corpus.pages import Batch, Flat
 from tfseq.corpus.records import Column
 from tfseq.corpus.shard_reader import reading_now
@@ -21,7 +22,7 @@ from tfseq.corpus.store import AHEAD
 from tfseq.errors import ConfigError, DataError
 from tfseq.pipeline.beam import OnBeam
 from tfseq.pipeline.cached_ids import CachedIds
-from tfseq.pipeline.input_fn import InputFn
+from tfseq.pipeline.phases import OpenPhase, open_phases
 from tfseq.support import tasks
 from tfseq.support.log import logger
 from tfseq.support.tasks import Advance, OnThisHost, Runner
@@ -69,38 +70,74 @@ def prepare(
     # A config with no data at all gets the error for its missing `train`.
     chosen = chosen or [mode for mode in MODES if config.has_data(mode)] or ["train"]
     config = with_names_from_data(config)
-    sources = [source for mode in chosen for source in config.sources(mode)]
+    own_modes: set[Mode] = {"train" if config.split(mode).holdout else mode for mode in chosen}
+    sources = [source for mode in sorted(own_modes) for source in config.sources(mode)]
     open_stores(sources, config.cache_dir, runner, thorough=True)
     with tf.init_scope(), tf.device("CPU"):
-        jobs = {mode: _Tokenizing(config, mode) for mode in chosen}
-        builds = {x.entry.folder: x for job in jobs.values() for x in job.builds()}
+        jobs = {mode: _jobs(config, mode) for mode in chosen}
+        builds: dict[str, Build] = {}
+        for job in itertools.chain(*jobs.values()):
+            builds |= job.builds(builds)
         own = [task for each in builds.values() for task in each.tasks][part - 1 :: parts]
-        total = sum(job.examples for job in jobs.values()) if parts == 1 else None
+        total = sum(x.examples for each in jobs.values() for x in each) if parts == 1 else None
         tasks.finish(own, runner, "Tokenizing", total)
     for build in builds.values():
         (build.publish if parts > 1 else build.publish_all)()
-    return {mode: job.report() for mode, job in jobs.items()}
+    return {mode: _report(mode, own) for mode, own in jobs.items()}
+
+
+def _jobs(config: Config, mode: Mode) -> list["_Tokenizing"]:
+    phases = open_phases(config, mode, None)
+    return [_Tokenizing(config, mode, phase.number, phase) for phase in phases]
+
+
+def _report(mode: Mode, jobs: Sequence["_Tokenizing"]) -> dict[str, Any]:
+    entries = {entry.folder: entry for job in jobs for entry in job.entries.values()}
+    stores = [Store(x, manifest) for x in entries.values() if (manifest := x.load())]
+    features = list(dict.fromkeys(x for job in jobs if job.entries for x in job.ids.features))
+    left_out = {name: cause for job in jobs for name, cause in job.ids.left_out.items()}
+    for name, cause in left_out.items():
+        logger.warning(f"data.{mode}: {name} is tokenized anew in each epoch, because {cause}.")
+    if not entries:
+        logger.info(f"data.{mode}: there is nothing to prepare.")
+    elif len(stores) < len(entries):
+        logger.info(f"data.{mode}: this share is done, and others are not.")
+    else:
+        examples = sum(store.examples for store in stores)
+        size = sum(shard.size for store in stores for shard in store.shards)
+        logger.info(
+            f"data.{mode}: the ids of {', '.join(features)} are ready for {examples:,} examples, "
+            f"{size / 1e6:,.1f} MB in {stores[0].entry.cache}"
+        )
+    return {"features": features, "left_out": left_out, "complete": len(stores) == len(entries)}
 
 
 class _Tokenizing:
-    """The work on one split. In another process it opens the split again, once."""
+    """The work on one phase of a split. In another process it opens that again, once."""
 
-    def __init__(self, config: Config, mode: Mode) -> None:
-        self._config, self._mode = config, mode
+    def __init__(
+        self, config: Config, mode: Mode, number: int, phase: OpenPhase | None = None
+    ) -> None:
+        self._config, self._mode, self._number, self._phase = config, mode, number, phase
         self.examples = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's model has no part in it, and need not be installed there.
-        return type(self), (self._config.model_copy(update={"model": Model()}), self._mode)
+        config = self._config.model_copy(update={"model": Model()})
+        return type(self), (config, self._mode, self._number)
 
     @functools.cached_property
-    def _ids(self) -> CachedIds:
-        input_fn = InputFn(self._config, self._mode, None, None)
-        return CachedIds(input_fn.split, input_fn.pools.shelf)
+    def ids(self) -> CachedIds:
+        with tf.init_scope(), tf.device("CPU"):
+            phase = self._phase or open_phases(self._config, self._mode, None)[self._number]
+        return CachedIds(phase.split, phase.pools.shelf)
 
     @functools.cached_property
-    def _entries(self) -> list[Any]:
-        return self._ids.entries() if self._ids.features and self._ids.shelf.examples else []
+    def entries(self) -> dict[int, Entry]:
+        """By its number on the shelf, the place for the ids of each store that is drawn."""
+        ids = self.ids
+        found = enumerate(ids.entries() if ids.features and ids.shelf.examples else ())
+        return {number: entry for number, entry in found if ids.is_drawn(number)}
 
     @functools.cached_property
     def _traced(self) -> tuple[Any, list[Column]]:
@@ -109,32 +146,30 @@ class _Tokenizing:
         def tokenize(start: tf.Tensor, stop: tf.Tensor) -> Any:
             return ids.tokenize(tf.range(start, stop), AHEAD)
 
-        ids, bound = self._ids, tf.TensorSpec([], tf.int64)
+        ids, bound = self.ids, tf.TensorSpec([], tf.int64)
         with tf.device("CPU"):
             function = tf.function(tokenize, autograph=False).get_concrete_function(bound, bound)
         return function, ids.columns(function.structured_outputs)
 
-    def builds(self) -> Iterator[Build]:
-        """One for each corpus whose ids are not complete."""
-        shelf = self._ids.shelf
-        for name, cause in self._ids.left_out.items():
-            logger.warning(
-                f"data.{self._mode}: {name} is tokenized anew in each epoch, because {cause}."
-            )
-        cache_folders.sweep([each.folder for each in self._entries], thorough=False)
-        for entry, store, first in zip(self._entries, shelf.stores, shelf.starts, strict=False):
-            if whole_manifest(entry, thorough=True):
+    def builds(self, begun: Collection[str]) -> dict[str, Build]:
+        """By folder, one for each corpus whose ids are neither complete nor `begun`."""
+        shelf, builds = self.ids.shelf, {}
+        cache_folders.sweep([each.folder for each in self.entries.values()], thorough=False)
+        for number, entry in self.entries.items():
+            if entry.folder in begun or whole_manifest(entry, thorough=True):
                 continue
+            store, first = shelf.stores[number], shelf.starts[number]
             entry.begin()
             edges = [int(first) + each for each in store.run_edges()]
             step = -(-len(edges) // MOST_SHARDS)
             shards = (edges[at : at + step + 1] for at in range(0, len(edges) - 1, step))
             works = [(functools.partial(self._write, each), 0) for each in shards]
             self.examples += store.examples
-            yield Build(entry, self._traced[1], self._ids.features, works)
+            builds[entry.folder] = Build(entry, self._traced[1], self.ids.features, works)
+        return builds
 
     def _write(self, edges: Sequence[int], path: str, advance: Advance) -> Shard:
-        if os.path.dirname(path) not in {each.folder for each in self._entries}:
+        if os.path.dirname(path) not in {each.folder for each in self.entries.values()}:
             raise ConfigError(
                 f"A worker would tokenize data.{self._mode} otherwise than this host. Give it the "
                 "same files, and the same versions of tfseq, TensorFlow and your plug-ins."
@@ -150,20 +185,3 @@ class _Tokenizing:
         except tf.errors.OpError as error:
             raise DataError(f"Cannot prepare data.{self._mode}: {error.message}") from None
         return {each.name: Flat.of_tensor(each, found[each.name]) for each in columns}
-
-    def report(self) -> dict[str, Any]:
-        ids, name = self._ids, f"data.{self._mode}"
-        stores = [Store(x, manifest) for x in self._entries if (manifest := x.load())]
-        is_complete = len(stores) == len(self._entries)
-        if not self._entries:
-            logger.info(f"{name}: there is nothing to prepare.")
-        elif not is_complete:
-            logger.info(f"{name}: this share is done, and others are not.")
-        else:
-            size = sum(shard.size for store in stores for shard in store.shards)
-            logger.info(
-                f"{name}: the ids of {', '.join(ids.features)} are ready for "
-                f"{ids.shelf.examples:,} examples, {size / 1e6:,.1f} MB in {stores[0].entry.cache}"
-            )
-        features = ids.features if self._entries else []
-        return {"features": features, "left_out": ids.left_out, "complete": is_complete}

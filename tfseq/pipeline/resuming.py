@@ -5,6 +5,9 @@ its updates hold. With a user's code, the check covers the pool's plan too. And 
 of position format 2 made other rows, the check is marked, so that its positions are known.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher
@@ -12,33 +15,62 @@ from tfseq.corpus.pools import Pools
 from tfseq.errors import CheckpointError
 from tfseq.pipeline import position, revisions
 from tfseq.pipeline.opening import OpenSplit
+from tfseq.pipeline.pool_reader import PoolReader
 from tfseq.pipeline.pooling import has_fixed_pools
 from tfseq.pipeline.position import Start
+from tfseq.support.hashing import digest
 from tfseq.support.log import logger
 from tfseq.tables import keys
-from tfseq.tables.rows import Rows, rows_of
+from tfseq.tables.rows import Rows
 from tfseq.tables.table import Outcomes
 
 _CHECK_BITS = 48
 
 
-class Checks:
-    """The last of the five integers of each position of a split."""
+class OtherStreamError(CheckpointError):
+    """A position is of another stream of updates than the one with these `fingerprints`."""
 
-    def __init__(self, split: OpenSplit, pools: Pools, batcher: Batcher) -> None:
+    fingerprints: Mapping[str, str] = {}
+
+
+class Checks:
+    """The last of the five integers of each position of a phase.
+
+    Attributes:
+      fingerprints: Those of its split, with a hash of all that decides the `earlier` phases.
+    """
+
+    def __init__(self, split: OpenSplit, pools: Pools, batcher: Batcher, earlier: Any) -> None:
         self._split, self._pools, self._batcher = split, pools, batcher
-        self._plain = position.check_of(split.fingerprints)
-        self._marked = position.check_of({**split.fingerprints, "rows": "2"})
+        self.fingerprints = split.fingerprints | ({"phases": digest(earlier)} if earlier else {})
+        self._plain = position.check_of(self.fingerprints)
+        self._marked = position.check_of({**self.fingerprints, "rows": "2"})
         self._revised = revisions.revised_rows(split) if split.blocks else None
 
-    def of_pool(self, outcomes: Outcomes, rows: Rows, updates: tf.RaggedTensor) -> tf.Tensor:
+    def of_pool(
+        self,
+        outcomes: Outcomes,
+        rows: Rows,
+        updates: tf.RaggedTensor,
+        epoch: tf.Tensor,
+        pool: tf.Tensor,
+    ) -> tf.Tensor:
         """The int64 check of a pool, from what became of its examples and from its plan."""
         check = tf.constant(self._plain, tf.int64)
         if self._revised:
             check = tf.where(self._revised(outcomes), tf.constant(self._marked, tf.int64), check)
-        if not self._split.has_own_code:
-            return check
-        return tf.bitwise.bitwise_xor(check, _plan_digest(rows, updates))
+        if self._split.has_own_code:
+            check = tf.bitwise.bitwise_xor(check, _plan_digest(rows, updates))
+        return tf.bitwise.bitwise_xor(check, self._mark_of_cut(epoch, pool))
+
+    def _mark_of_cut(self, epoch: Any, pool: Any) -> tf.Tensor:
+        """The end of a phase is part of the check only for the pools that it cuts short."""
+        timeline = self._pools.timeline
+        if not timeline.is_cut:
+            return tf.constant(0, tf.int64)
+        last_epoch, last_pool = self._pools.last_stretch
+        mark = position.check_of({"end": str(timeline.handover(1))})
+        return tf.cast((epoch == last_epoch) & (pool >= last_pool), tf.int64) * mark
 
     def resolve(self, start: Start) -> Start:
         """Where the data goes on after a position.
@@ -48,6 +80,8 @@ class Checks:
         """
         if start.check is None:
             return start
+        given, mark = start, int(self._mark_of_cut(start.epoch, start.pool))
+        start = start._replace(check=start.check ^ mark)
         is_known = self._pools.holds(start.epoch, start.pool)
         if not (self._revised or self._split.has_own_code):
             if is_known and start.check == self._plain:
@@ -56,7 +90,7 @@ class Checks:
             return start
         else:
             check, is_revised = self._rebuilt(start) if is_known else (None, True)
-            if start.check == check or (start.check == self._plain and not is_revised):
+            if given.check == check or (start.check == self._plain and not is_revised):
                 return start
             if start.check == self._plain:
                 keeps_pool = is_known and revisions.has_same_pools(self._split)
@@ -67,18 +101,20 @@ class Checks:
             has_same_blocks = released["corpus"] == self._split.fingerprints["corpus"]
             return _rewound(start, is_known and has_same_blocks and has_fixed_pools(self._split))
         own_code = ", or one of your plug-ins has changed" * self._split.has_own_code
-        raise CheckpointError(
-            f"start {list(start)} is a position of another corpus, vocabulary, seed or "
+        error = OtherStreamError(
+            f"start {list(given)} is a position of another corpus, vocabulary, seed or "
             f"batching{own_code}. Restore those, or pass start=None to begin the data anew."
         )
+        error.fingerprints = self.fingerprints
+        raise error
 
     def _rebuilt(self, start: Start) -> tuple[int | None, bool]:
         """The check of a position's pool, and whether an earlier release made other rows of it."""
         pools = self._pools.dataset(start.epoch + 1, start.epoch, start.pool)
         for epoch, pool, selected in pools.take(1):
-            table = self._split.stages(self._pools.read(selected))
-            check = self.of_pool(table.outcomes, *self._batcher.plan(rows_of(table), epoch, pool))
-            return int(check), bool(self._revised and self._revised(table.outcomes))
+            rows, outcomes, _ = PoolReader(self._pools, self._split.stages).rows(selected)
+            check = self.of_pool(outcomes, *self._batcher.plan(rows, epoch, pool), epoch, pool)
+            return int(check), bool(self._revised and self._revised(outcomes))
         return None, True
 
 

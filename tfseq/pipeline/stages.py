@@ -11,12 +11,14 @@ from tfseq.corpus.questions.token_features import SIDES
 from tfseq.corpus.records import Column
 from tfseq.errors import ConfigError
 from tfseq.rows import cutting, labels, raw, tags, tokenizing, windows
+from tfseq.rows.concatenating import CutWhereRowsFill
 from tfseq.rows.encoders import SequenceEncoder
 from tfseq.rows.features import tags_of
 from tfseq.rows.frames import ShapeFrames
 from tfseq.rows.nested import FitNested
 from tfseq.rows.questions import stages as questions
 from tfseq.rows.questions.token_features import SpreadOverTokens, token_features_in
+from tfseq.rows.rewriting import ChangeAxis, RewritePieces
 from tfseq.rows.settings import RowContext
 from tfseq.rows.templates.by_role import template_by_role
 from tfseq.rows.templates.jinja import TokenizeRendered
@@ -29,7 +31,7 @@ from tfseq.tables.rows import RowShapes, shapes_of
 from tfseq.tables.schema import Schema
 from tfseq.tables.table import MALFORMED, Phase, Stage, Table
 from tfseq.tokenizers.sampling.settings import Sampler
-from tfseq.transforms.step import Step, placed_transforms
+from tfseq.transforms.step import PlacedTransform, Step, placed_transforms
 
 
 class Stages:
@@ -113,6 +115,7 @@ def stages_for(
     held: Sequence[Column],
     sizes: Sequence[int] = (),
     prepare_filters: Callable[[Sequence[Step]], None] | None = None,
+    held_out: Stage | None = None,
 ) -> Stages:
     """The same stages serve files, a user's dataset and an export.
 
@@ -124,6 +127,7 @@ def stages_for(
       held: The columns of the raw examples.
       sizes: The examples in each of the split's corpora, if they come from there.
       prepare_filters: Shows the whole split to the filters that need it.
+      held_out: What drops the examples that evaluation has taken.
     """
     context, is_qa = config.row_context(mode, encoders), config.task == "qa"
     per_token = token_features_in(context, [each.name for each in held]) if is_qa else []
@@ -131,12 +135,15 @@ def stages_for(
     may_be_malformed = any(corpus.on_error == "skip" for corpus in split.corpora)
     stages = Stages(context, raw.raw_schema(context, held, anchored), may_be_malformed)
 
-    def steps(stage: str) -> Iterator[Step]:
+    def placed(stage: str) -> list[PlacedTransform]:
         of_corpora = [corpus.transforms for corpus in split.corpora]
-        for placed in placed_transforms(of_corpora, sizes, split.transforms, stage):
-            yield Step(placed, stages.schema, mode, config.seed)
+        return placed_transforms(of_corpora, sizes, split.transforms, stage)
+
+    def steps(stage: str) -> Iterator[Step]:
+        return (Step(each, stages.schema, mode, config.seed) for each in placed(stage))
 
     # Raw texts: constants, filters and noise.
+    stages.add(*([held_out] if held_out else []))
     names = [name for name in split.all_constants[0] if name not in stages.schema.columns]
     if constants := {name: [each[name] for each in split.all_constants] for name in names}:
         stages.add(raw.AddConstants(constants, sizes))
@@ -165,6 +172,9 @@ def stages_for(
     stages.add(*([raw.NumberCorpora(sizes)] if sizes else []))
 
     # Lengths: drop what training cannot use, and cut what is too long.
+    rewriting = _rewriting(context, stages.schema, placed("pieces"))
+    stages.add(*(each.before for each in rewriting.values()))
+    stages.add(*_uncut(context, stages.schema, rewriting))
     stages.add(*([cutting.DropEmpty()] if context.training else []))
     listed = [each.name for each in stages if isinstance(each, TokenizeList)]
     stages.add(*(FrameListedTexts(context, name) for name in listed))
@@ -181,7 +191,10 @@ def stages_for(
     if is_qa:
         stages.add(*questions.window_stages(context))
     else:
-        stages.add(*_parts(context, stages.schema), *map(cutting.Frame, stages.schema.axes))
+        stages.add(*_parts(context, stages.schema))
+        stages.add(*[rewriting.get(name) or cutting.Frame(name) for name in stages.schema.axes])
+    for axis in stages.schema.axes.values() if context.is_concatenated else ():
+        stages.add(CutWhereRowsFill(axis, config.seed if context.training else None))
     windowed = questions.JOINED if is_qa else context.settings.windowed
     if config.windows and config.windows.layout == "stacked" and windowed in stages.schema.axes:
         stages.add(windows.StackWindows(windowed))
@@ -247,6 +260,35 @@ def _labels(context: RowContext, schema: Schema) -> Iterator[Stage]:
     for name, feature in own.items():
         if feature.rank:
             yield labels.MultiHot(name, len(feature.names or ()))
+
+
+def _rewriting(
+    context: RowContext, schema: Schema, transforms: Sequence[PlacedTransform]
+) -> dict[str, RewritePieces]:
+    """By feature, the stage of the transform that rewrites its pieces."""
+    found: dict[str, RewritePieces] = {}
+    for placed in transforms:
+        stage = RewritePieces(placed, schema, context.seed if context.training else None)
+        if stage.name in found:
+            raise placed.plugin.fault(
+                f"is the second to rewrite the pieces of {stage.name}. Keep one or, to give it to "
+                "several corpora, give them equal transforms."
+            )
+        if stage.writes and context.is_concatenated:
+            raise placed.plugin.fault("gives rows of two sequences. Set `method: packed`.")
+        found[stage.name] = stage
+    return found
+
+
+def _uncut(context: RowContext, schema: Schema, rewritten: Collection[str]) -> Iterator[Stage]:
+    """Concatenating keeps a text of any length, unless its feature says `overflow: truncate`."""
+    for name, axis in schema.axes.items() if context.is_concatenated else ():
+        if context.settings.features[name].overflow == "truncate":
+            continue
+        if name in rewritten:
+            yield ChangeAxis(dataclasses.replace(axis, overflow="split"))
+        else:
+            yield ChangeAxis(dataclasses.replace(axis, limit=None, overflow="truncate"))
 
 
 def _parts(context: RowContext, schema: Schema) -> Iterator[Stage]:

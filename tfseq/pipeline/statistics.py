@@ -1,7 +1,9 @@
 """Counts what becomes of examples, and words it."""
 
+import collections
+import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,12 @@ import tensorflow as tf
 
 from tfseq.batching.batcher import Batcher
 from tfseq.config import Config
-from tfseq.corpus.pools import Pools
-from tfseq.pipeline.stream import scan
+from tfseq.pipeline.holdout import HELD_OUT
+from tfseq.pipeline.pool_reader import PoolReader
+from tfseq.pipeline.stream import scan_selected
 from tfseq.rows.raw import corpus_of
 from tfseq.support.log import logger
-from tfseq.support.ragged import Examples
-from tfseq.tables.rows import rows_of
-from tfseq.tables.table import Outcomes, Table
+from tfseq.tables.table import Outcomes
 
 
 def count(outcomes: Outcomes) -> dict[str, Any]:
@@ -31,56 +32,73 @@ def count(outcomes: Outcomes) -> dict[str, Any]:
 
 
 def count_epoch(
-    pools: Pools,
-    last_table: Callable[[Examples], Table],
+    readers: Sequence[tuple[PoolReader, Batcher]],
     sizes: Sequence[int],
-    batcher: Batcher,
     names: Sequence[str],
     config: Config,
 ) -> dict[str, Any]:
-    """`sizes` and `names` are those of the corpora; without names they are not counted apart."""
+    """Takes the phases that the first epoch has, and the sizes and the names of the corpora.
 
-    def measure(examples: Examples, pool: tf.Tensor) -> tuple[Any, ...]:
-        table = last_table(examples)
-        _, updates = batcher.plan(rows_of(table), tf.zeros_like(pool), pool)
-        counts = {**count(table.outcomes), "updates_per_epoch": updates.nrows()}
-        return counts, *kept_by_corpus(table, sizes)
+    Without names, the corpora are not counted apart.
+    """
 
-    found = scan(pools, measure, "Counting", config)
-    counts, drawn, kept = tf.nest.map_structure(lambda *each: np.sum(each, axis=0), *found)
+    def measure(reader: PoolReader, batcher: Batcher, selected: Any, pool: tf.Tensor) -> Any:
+        rows, outcomes, index = reader.rows(selected)
+        _, updates = batcher.plan(rows, tf.zeros_like(pool), pool)
+        counts = {**count(outcomes), "updates_per_epoch": updates.nrows()}
+        is_kept = ~tf.reduce_any(list(outcomes.dropped.values()), 0)
+        lengths = tf.cast(tf.add_n(list(rows.lengths.values())), tf.int64)
+        tokens = tf.math.unsorted_segment_sum(
+            lengths, corpus_of(rows.fields["index"], sizes), len(sizes)
+        )
+        return counts["examples"], (
+            counts,
+            tf.stack([*kept_by_corpus(index, is_kept, sizes), tokens]),
+        )
+
+    totals, dropped = collections.Counter[str](), collections.Counter[str]()
+    by_corpus = np.zeros((3, len(sizes)), np.int64)
+    for reader, batcher in readers:
+        own = functools.partial(measure, reader, batcher)
+        for counts, found in scan_selected(reader.pools, own, "Counting", config):
+            dropped.update(counts.pop("dropped"))
+            totals.update(counts)
+            by_corpus += found
+    _, all_kept, all_tokens = np.maximum(by_corpus.sum(1), 1).tolist()
     corpora = {
         name: {
-            "examples": int(examples),
-            "kept": int(own),
-            "share": float(own / max(kept.sum(), 1)),
+            "examples": drawn,
+            "kept": kept,
+            "share": kept / all_kept,
+            "tokens": tokens,
+            "token_share": tokens / all_tokens,
         }
-        for name, examples, own in zip(names, drawn, kept, strict=False)
+        for name, (drawn, kept, tokens) in zip(names, by_corpus.T.tolist(), strict=False)
     }
-    return as_integers(counts) | ({"corpora": corpora} if corpora else {})
+    return as_integers({**totals, "dropped": {**dropped}}) | (
+        {"corpora": corpora} if corpora else {}
+    )
 
 
-def kept_by_corpus(table: Table, sizes: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
+def kept_by_corpus(
+    index: tf.Tensor, is_kept: tf.Tensor, sizes: Sequence[int]
+) -> tuple[tf.Tensor, tf.Tensor]:
     """How many of the examples each corpus gave, and how many of those are kept."""
-    corpus = corpus_of(table["index"], sizes)
+    corpus = corpus_of(index, sizes)
     given, kept = (
         tf.math.unsorted_segment_sum(each, corpus, len(sizes))
-        for each in (tf.ones_like(corpus), tf.cast(table.is_kept, tf.int64))
+        for each in (tf.ones_like(corpus), tf.cast(is_kept, tf.int64))
     )
     return given, kept
 
 
-def expected_shares(
-    names: Sequence[str], quotas: Sequence[int], sampled: Sequence[int], kept: Sequence[int]
-) -> dict[str, float]:
-    """Each corpus's share of the kept examples, if it keeps as many as it does in the sample."""
-    expected = np.array(quotas, float) * kept / np.maximum(sampled, 1)
-    return dict(zip(names, expected / max(expected.sum(), 1), strict=True))
-
-
-def log_shares(shares: Mapping[str, float], exact: bool = False) -> None:
-    listed = ", ".join(f"{name} {100 * share:.3g}%" for name, share in shares.items())
-    basis = "in the first epoch" if exact else "going by a sample"
-    logger.info(f"The corpora's shares of the kept examples, {basis}: {listed}.")
+def log_shares(
+    names: Sequence[str], examples: Sequence[float], tokens: Sequence[float], basis: str
+) -> None:
+    for what, shares in (("kept examples", examples), ("tokens", tokens)):
+        pairs = zip(names, shares, strict=True)
+        listed = ", ".join(f"{name} {100 * share:.3g}%" for name, share in pairs if share)
+        logger.info(f"The corpora's shares of the {what}, {basis}: {listed}.")
 
 
 def as_integers(counts: dict[str, Any]) -> dict[str, Any]:
@@ -101,12 +119,19 @@ def log(mode: str, counts: dict[str, Any], is_sample: bool = False) -> None:
     lost = losses(counts)
     summary = ", ".join([f"{counts['kept']:,} kept", *lost])
     scope = f"{'a sample of ' * is_sample}{counts['examples']:,}"
-    (logger.warning if lost else logger.info)("data.%s: of %s examples, %s.", mode, scope, summary)
+    is_as_asked = lost == losses({"dropped": {HELD_OUT: counts["dropped"].get(HELD_OUT, 0)}})
+    (logger.warning if lost and not is_as_asked else logger.info)(
+        "data.%s: of %s examples, %s.", mode, scope, summary
+    )
 
 
 def log_pool(outcomes: Outcomes, mode: str, pool: tf.Tensor, wanted: tf.Tensor) -> None:
     """Prints from inside the graph what a pool dropped or cut, if anything."""
-    named = {f"dropped as {reason}": mask for reason, mask in outcomes.dropped.items()}
+    named = {
+        f"dropped as {reason}": mask
+        for reason, mask in outcomes.dropped.items()
+        if reason != HELD_OUT
+    }
     named |= outcomes.noted
     counts = tf.stack([tf.math.count_nonzero(mask) for mask in named.values()])
 

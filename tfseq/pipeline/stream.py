@@ -57,11 +57,22 @@ def scan(
 ) -> Iterator[Any]:
     """`measure(examples, pool number)` for each pool of the first epoch, as NumPy values."""
 
-    def measured(_: tf.Tensor, pool: tf.Tensor, selected: Any) -> tuple[tf.Tensor, Any]:
+    def measured(selected: Any, pool: tf.Tensor) -> tuple[tf.Tensor, Any]:
         examples = pools.read(selected)
         return tf.size(examples["index"]), measure(examples, pool)
 
-    results = map_pools(pools.dataset(epochs=1), measured, pools_at_once(pools.usual_bytes, config))
+    return scan_selected(pools, measured, purpose, config)
+
+
+def scan_selected(
+    pools: Pools,
+    measure: Callable[[Any, tf.Tensor], tuple[tf.Tensor, Any]],
+    purpose: str,
+    config: Config,
+) -> Iterator[Any]:
+    """As `scan`, for a `measure` that reads the pool itself, and also says how large it is."""
+    count = pools_at_once(pools.usual_bytes, config)
+    results = map_pools(pools.dataset(epochs=1), lambda _, pool, own: measure(own, pool), count)
     with progress(purpose, pools.timeline.examples) as advance:
         for size, result in results.as_numpy_iterator():
             advance(int(size))

@@ -9,6 +9,7 @@ from tfseq.batching.devices import Worker
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.support.graphs import as_written
 from tfseq.tables import keys
+from tfseq.tables.rows import rows_of
 from tfseq.tables.schema import TokenAxis
 from tfseq.tables.table import Table
 
@@ -46,7 +47,9 @@ def batch_sizes(input_fn: InputFn, table: Table, pool: tf.Tensor, replicas: int)
             },
         )
 
-    schedule = input_fn.schedule(table, tf.zeros_like(pool), pool, worker)
+    schedule = input_fn.phase.schedule(
+        rows_of(table), table.outcomes, tf.zeros_like(pool), pool, worker
+    )
     sizes = input_fn.batcher.batches(schedule).map(measure)
     # A pool may have no batch, but a dataset cannot be batched into nothing.
     zeros = tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), sizes.element_spec)

@@ -15,6 +15,7 @@ from tfseq.report.dropped import write_dropped
 from tfseq.report.figures import Figures, split_figures
 from tfseq.report.findings import Finding
 from tfseq.report.finished_rows import shown_rows
+from tfseq.report.phases import phase_figures
 from tfseq.report.pretokenized import differences
 from tfseq.report.survey import Survey, survey, survey_sample
 from tfseq.support.log import logger
@@ -40,7 +41,7 @@ def check(
     copies = _copies(config, modes, tokenized or {})
     splits, training, listed = {}, None, list[Figures]()
     for mode in modes:
-        input_fn, found = _open(config, mode)
+        input_fn, found = _open(_all_joined(config), mode)
         if input_fn:
             surveyed = survey(input_fn, replicas if mode == "train" else None)
             splits[mode] = figures = split_figures(surveyed)
@@ -55,6 +56,10 @@ def check(
                 if dropped:
                     write_dropped(training, dropped)
                 figures["batches"] = batch_figures(input_fn, surveyed.batches, replicas)
+                if config.split(mode).phases:
+                    phased, faults = _open(config, mode)
+                    figures["phases"] = phase_figures(phased) if phased else []
+                    found += faults
             elif training:
                 found += findings.overlap(surveyed, training)
             for feature, path in copies[mode].items():
@@ -125,6 +130,15 @@ def _open(config: Config, mode: Mode) -> tuple[InputFn | None, list[Finding]]:
             input_fn = None
             messages.append(str(error))
     return input_fn, [Finding("error", "refused", message) for message in dict.fromkeys(messages)]
+
+
+def _all_joined(config: Config) -> Config:
+    """With phases, the examples are looked at as one epoch of all corpora."""
+    if not (config.has_data("train") and (split := config.split("train")).phases):
+        return config
+    corpora = tuple(each.model_copy(update={"weight": None}) for each in split.corpora)
+    changes = {"phases": (), "corpora": corpora, "temperature": None}
+    return config.with_split("train", split.model_copy(update=changes))
 
 
 def _ever_more_lenient(config: Config, mode: Mode) -> Iterator[Config]:

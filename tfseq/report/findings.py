@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tfseq.corpus import Store
+from tfseq.pipeline.holdout import HELD_OUT
 from tfseq.report.figures import Figures
 from tfseq.report.survey import Place, Survey
 from tfseq.tokenizers import looks_like_pieces
@@ -122,7 +123,8 @@ def filtered(training: Survey) -> Iterator[Finding]:
     """What each of the config's own filters drops."""
     for name in dict.fromkeys(training.filters):
         if (found := training.outcomes.dropped[name]).any():
-            message = f"The filter {name} drops {_share(found)}."
+            what = "The holdout takes" if name == HELD_OUT else f"The filter {name} drops"
+            message = f"{what} {_share(found)}."
             yield Finding("note", "filtered", message, *_listed(training, found))
 
 

@@ -46,7 +46,7 @@ def shown_rows(input_fn: InputFn) -> list[dict[str, Any]]:
     """The first rows of each feature that has a template or tags."""
     config, fields = input_fn.config, rows_of(input_fn.split.sample_table).all_fields()
     shown = []
-    for name in input_fn.split.stages.features:
+    for name in filter(config.features.__contains__, input_fn.split.stages.features):
         owner, tokenizer = trained_on(config, name), input_fn.encoders[name].tokenizer
         if not (tokenizer and (owner or config.features[name].template)):
             continue

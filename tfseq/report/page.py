@@ -49,6 +49,8 @@ def as_html(report: Figures, title: str) -> str:
         *map(_finding, report["findings"]),
         *map(_table, tables(report)),
     ]
+    if phases := report["splits"].get("train", {}).get("phases"):
+        parts.append(f"<h2>Shares of the tokens, by update</h2>{_plot_of_phases(phases)}")
     if rows := finished_rows(report):
         listed = (
             f"<dt>{_text(place)}</dt><dd><bdi>{_text(text)}</bdi></dd>" for place, text in rows
@@ -115,4 +117,32 @@ def _plot(name: str, lengths: Figures, limit: int | None) -> str:
         f'viewBox="0 0 {_WIDTH} {2 * _MARGIN + _HEIGHT}">{"".join(shapes)}'
         f'<text x="{_WIDTH}" y="{_MARGIN - 4}" text-anchor="end">highest bar: {max(bars):,}</text>'
         "</svg></figure>"
+    )
+
+
+def _plot_of_phases(phases: list[Figures]) -> str:
+    """A column for each phase, the wider the longer it is, in which each corpus has a band."""
+    names = list(dict.fromkeys(name for phase in phases for name in phase["corpora"]))
+    total, width, left, shapes = sum(each["updates"] for each in phases), 2 * _WIDTH, 0.0, []
+    for phase in phases:
+        # Even the shortest phase has room for its labels.
+        own, top = width * (0.5 * phase["updates"] / total + 0.5 / len(phases)), 0.0
+        for name, figures in phase["corpora"].items():
+            height = _HEIGHT * figures["token_share"]
+            label = f"{_text(name)} {figures['token_share']:.0%}"
+            shapes.append(
+                f'<rect x="{left:.1f}" y="{top:.1f}" width="{own - 2:.1f}" height="{height:.1f}" '
+                f'style="fill: hsl({210 + 137 * names.index(name)} 60% 55%)">'
+                f"<title>{label}</title></rect>"
+            )
+            if height > _MARGIN - 4:
+                shapes.append(f'<text x="{left + 4:.1f}" y="{top + 12:.1f}">{label}</text>')
+            top += height
+        shapes.append(
+            f'<text x="{left:.1f}" y="{_HEIGHT + _MARGIN - 3}">{phase["first_update"]:,}</text>'
+        )
+        left += own
+    return (
+        '<figure><svg role="img" aria-label="Shares of the tokens in each phase" '
+        f'viewBox="0 0 {width} {_HEIGHT + _MARGIN}">{"".join(shapes)}</svg></figure>'
     )

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.corpus.pools import Pools
+from tfseq.pipeline.holdout import HELD_OUT
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.stages import Stages
 from tfseq.pipeline.stream import scan
@@ -64,10 +65,10 @@ class Survey:
 
     @property
     def filters(self) -> list[str]:
-        """The reasons for dropping that are the names of transforms."""
-        return [
-            step.plugin.short_name for step in self.input_fn.split.stages.steps if step.is_filter
-        ]
+        """The reasons for dropping that are the names of transforms, or the holdout."""
+        steps = self.input_fn.split.stages.steps
+        named = [step.plugin.short_name for step in steps if step.is_filter]
+        return named + [HELD_OUT] * (HELD_OUT in self.outcomes.dropped)
 
     def places(self, chosen: np.ndarray, feature: str | None = None) -> list[Place]:
         """The first few of these examples, given as a mask or by number, in a feature's file."""
@@ -112,11 +113,13 @@ def survey(input_fn: InputFn, replicas: int | None = None) -> Survey:
     if replicas and split.settings.is_resampled:
         # Such an epoch repeats some examples and leaves others out, so it needs a pass of its own.
         measured, batches = (
-            whole(input_fn.in_order, True, None)[0],
-            whole(input_fn.pools, False, replicas)[1],
+            whole(input_fn.phase.in_order, True, None)[0],
+            whole(input_fn.phase.pools, False, replicas)[1],
         )
     else:
-        measured, batches = whole(input_fn.pools if replicas else input_fn.in_order, True, replicas)
+        measured, batches = whole(
+            input_fn.phase.pools if replicas else input_fn.phase.in_order, True, replicas
+        )
     order = np.argsort(measured[0])
     return _survey(
         input_fn, tf.nest.map_structure(lambda each: each[order], measured), batches or None
@@ -148,7 +151,7 @@ def _tables(stages: Stages, examples: Examples) -> dict[Phase, Table]:
 def _measured(input_fn: InputFn, raw: Examples, tables: Mapping[Phase, Table]) -> tuple[Any, ...]:
     stages, last, columns = input_fn.split.stages, tables["rows"], {}
     tokenizers = {name: x for x in stages if isinstance(x, Tokenizing) for name in x.tokenizes}
-    for name in stages.features:
+    for name in filter(input_fn.config.features.__contains__, stages.features):
         # Subword sampling would blur the figures of a vocabulary.
         table = tables["tokenize" if input_fn.config.features[name].sampling else "ids"]
         as_read, texts = raw.get(name), None

@@ -63,6 +63,21 @@ def tables(report: Figures) -> Iterator[ReportTable]:
             same |= {"Same average batch": "same_average_batch:,"}
             columns = {"Replaces sentences": "sentences:,", **same}
             yield _by_row("From sentences to tokens", batches["token_budgets"], columns)
+        if phases := splits["train"].get("phases"):
+            yield _phases(phases)
+
+
+def _phases(phases: list[Figures]) -> ReportTable:
+    rows = []
+    for number, phase in enumerate(phases):
+        updates = f"{phase['updates']:,}" + " an epoch" * phase["is_endless"]
+        first = [f"Phase {number}", f"{phase['first_update']:,}", updates]
+        for name, own in phase["corpora"].items():
+            shares = [f"{own[key]:.1%}" for key in ("share", "token_share")]
+            rows.append([*first, name, *shares, f"{own['passes']:,.2f}"])
+            first = [""] * len(first)
+    header = ["", "From update", "Updates", "Corpus", "Examples", "Tokens", "Passes"]
+    return ReportTable("Phases, with estimated updates", header, rows)
 
 
 def finished_rows(report: Figures) -> list[tuple[str, str]]:

@@ -110,6 +110,7 @@ class RowContext:
     is_packed: bool
     has_fixed_shapes: bool
     seed: int
+    is_concatenated: bool = False
 
     @property
     def training(self) -> bool:

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -39,6 +39,37 @@ def for_export() -> Iterator[None]:
         yield
     finally:
         is_for_export.reset(before)
+
+
+def in_turns(count: tf.Tensor, work: Callable[[tf.Tensor], Any]) -> Any:
+    """Joins the rows of what `work` gives for each number below the count, which is at least 1.
+
+    It holds one turn's work at a time. A result is any nest of dense and ragged tensors.
+    """
+    examples: list[Any] = []
+
+    @as_written
+    def flat_work(number: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        examples[:] = [work(number)]
+        parts = (
+            [x.flat_values, *x.nested_row_lengths()] if _is_ragged(x) else [x]
+            for x in tf.nest.flatten(examples[0])
+        )
+        return tuple(itertools.chain.from_iterable(parts))
+
+    parts = tf.data.Dataset.range(count).map(flat_work).ragged_batch(count).get_single_element()
+    flat = (each.values for each in parts)
+
+    def joined(example: Any) -> Any:
+        values, depth = next(flat), example.ragged_rank if _is_ragged(example) else 0
+        lengths = [next(flat) for _ in range(depth)]
+        return tf.RaggedTensor.from_nested_row_lengths(values, lengths, validate=False)
+
+    return tf.nest.map_structure(joined, examples[0])
+
+
+def _is_ragged(value: Any) -> bool:
+    return isinstance(value, tf.RaggedTensor)
 
 
 def require(condition: tf.Tensor, message: str, *values: tf.Tensor) -> Any:

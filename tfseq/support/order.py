@@ -4,6 +4,8 @@ A stored position means something only while these stay as they are. To change t
 format, and keep the old one for the positions that name it.
 """
 
+from fractions import Fraction
+
 # Format 1
 
 # A block ends at whichever comes first.
@@ -80,3 +82,10 @@ BAND_BYTES, MOST_BANDS = 2**20, 2**12
 
 # The sample of a lone corpus, and the most runs that a corpus gives to a sample.
 SAMPLE_OF_ONE, SAMPLE_PLACES = 2**13, 2**9
+
+# The sample from which a corpus's tokens are estimated grows until its standard error is this
+# share of the estimate, or until it is as large as it may be.
+RATE_ERROR = Fraction(1, 250)
+FEWEST_RATE_EXAMPLES, MOST_RATE_EXAMPLES, MOST_RATE_BYTES = 2**11, 2**17, 2**26
+# The order in which `method: concatenated` joins examples.
+JOIN_DRAW = 5

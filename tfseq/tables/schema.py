@@ -142,6 +142,11 @@ class Schema:
         named = {axis.name: axis for axis in axes}
         return type(self)({**self.columns, **columns}, {**self.axes, **named})
 
+    @property
+    def keys(self) -> list[str]:
+        """The batch keys of its columns."""
+        return [each.key for each in self.columns.values() if each.key]
+
     def on(self, axis: str) -> dict[str, ColumnType]:
         """The columns that have a value for each token of this axis."""
         return {name: each for name, each in self.columns.items() if each.axis == axis}

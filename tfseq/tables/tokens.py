@@ -50,6 +50,13 @@ class Tokens(NamedTuple):
     def take(self, rows: tf.Tensor) -> "Tokens":
         return Tokens(self.fields, tf.gather(self.starts, rows), tf.gather(self.stops, rows))
 
+    def within(self, start: tf.Tensor, stop: tf.Tensor) -> "Tokens":
+        """Each row's tokens between these places in it, which may lie outside."""
+        lengths = self.stops - self.starts
+        before = tf.cumsum(lengths, 1, exclusive=True)
+        first, last = (tf.clip_by_value(x[:, None] - before, 0, lengths) for x in (start, stop))
+        return Tokens(self.fields, self.starts + first, self.starts + last)
+
     def gathered(self, rows: tf.Tensor | None = None) -> dict[str, tf.RaggedTensor]:
         """Each field, for these rows or stacks, or by default for all rows."""
         if self.stacks is not None:

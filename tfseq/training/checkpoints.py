@@ -91,6 +91,8 @@ class State(pydantic.BaseModel):
     epochs: int = 0
     epochs_before: int = 0
     data_since: int = 0
+    # The number of the phase that the position lies in.
+    phase: int = 0
     # The last update that was evaluated.
     scored: int = 0
     best: Best | None = None

@@ -45,7 +45,7 @@ def mean_scores(task: "Task", input_fn: InputFn) -> Scores:
 
 def outputs_in_order(task: "Task", input_fn: InputFn) -> Iterator[dict[str, Any]]:
     config, mode = input_fn.config, input_fn.mode
-    if config.batching_for(mode).method == "packed":
+    if config.batching_for(mode).joins_examples:
         input_fn = make_input_fn(config.unpacked(mode), mode)
     results = _results(task, _outputs, input_fn, "Predicting")
     rows = restore_order((batch, (batch[keys.INDEX], found)) for batch, found in results)

@@ -39,6 +39,8 @@ class Trainer(Run):
       jit_compile: Compiles the step with XLA.
       restart_data: If the data has changed since the checkpoint, keeps the weights and reads the
         data from its start. Without this, such a change is an error.
+      new_phase: If the mix or the budget has changed, goes on in a new phase, in which each corpus
+        goes on where it was.
     """
 
     updater: Updater
@@ -53,6 +55,7 @@ class Trainer(Run):
         precision: str = "float32",
         jit_compile: bool = False,
         restart_data: bool = False,
+        new_phase: bool = False,
     ) -> None:
         tasks.require_tensorflow("Trainer")
         config = tasks.with_task(config_for(os.fspath(model_dir), config), task)
@@ -65,7 +68,7 @@ class Trainer(Run):
                 "thousands. Add `fixed_shapes: 8` to its batching."
             )
         strategy = strategy or tf.distribute.get_strategy()
-        super().__init__(config, os.fspath(model_dir), strategy, precision)
+        super().__init__(config, os.fspath(model_dir), strategy, precision, new_phase=new_phase)
         batcher = self.input_fn.batcher
 
         def for_xla(dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -74,7 +77,7 @@ class Trainer(Run):
         self._feed = feed = Feed(strategy, self.input_fn, for_xla if jit_compile else None)
         with strategy.scope():
             self.task = tasks.make_task(config, "train", precision, feed.batch_spec)
-        self._begin(restart_data, "--restart_data")
+        self._begin(restart_data, "--{}".format)
         self._eval_sets = EvalSets(self.task, config) if config.has_data("eval") else None
         self._best = BestTracker(config.training, self._eval_sets, self.state)
         self._stops_early = self._best.is_out_of_patience()

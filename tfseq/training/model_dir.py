@@ -66,11 +66,16 @@ def read_config(
     )
 
 
+def saved_config(model_dir: str) -> Config:
+    """The config that the model was last trained with. None of its files need be there."""
+    return parse_config(os.path.join(model_dir, _CONFIG), model_dir=model_dir)
+
+
 def config_for(model_dir: str, given: ConfigLike) -> Config:
     """Loads a config, in which `names: auto` means those of the model, once there is one."""
     config, saved = parse_config(given), os.path.join(model_dir, _CONFIG)
     if unnamed_features(config) and checkpoints.complete(model_dir) and checkpoints.exists(saved):
-        features = parse_config(saved, model_dir=model_dir).features
+        features = saved_config(model_dir).features
         config = with_names(
             config, {key: each.names for key, each in features.items() if each.names}
         )

@@ -34,7 +34,7 @@ def corpus_at(
         return {"files": {inputs[0]: path}}
     if not model:
         return {"path": path}
-    own = set(Corpus.model_fields) - {"on_error", "side_file", "records"}
+    own = set(Corpus.model_fields) - {"on_error", "side_file", "records", "limit"}
     if not is_alike and format_of_suffix(path):
         own = {"columns"} if model.names_columns else set()
     settings = model.model_dump(include=own, exclude_defaults=True) | {"path": path}

@@ -4,7 +4,7 @@ import contextlib
 import math
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import keras
@@ -12,15 +12,18 @@ import tensorflow as tf
 
 from tfseq.config import Config
 from tfseq.errors import CheckpointError, Error
+from tfseq.pipeline.position import parse_start
 from tfseq.support.log import logger
 from tfseq.training import checkpoints, initial, start, strategies
 from tfseq.training.checkpoints import State, Variables
 from tfseq.training.feed import Feed
+from tfseq.training.history import History
 from tfseq.training.model_dir import check_same_model, initial_state
 from tfseq.training.task import Task
 from tfseq.training.updater import Outcome, Turn
 
 _UPDATES_BETWEEN_SCALE_RISES = 1000
+_EXAMPLES_SHOWN = 10
 
 
 class AnyUpdater(Protocol):
@@ -52,20 +55,29 @@ class Run:
         strategy: tf.distribute.Strategy,
         precision: str,
         data_config: Config | None = None,
+        new_phase: bool = False,
     ) -> None:
         strategies.reclaim_sigterm()
-        self._config, self._model_dir, self._strategy = config, model_dir, strategy
+        self._model_dir, self._strategy = model_dir, strategy
         self._scales_loss, self._is_chief = precision == "float16", strategies.is_chief(strategy)
         self._latest = checkpoints.latest(model_dir) if model_dir else None
         self._saved = checkpoints.read_state(self._latest) if self._latest else None
-        self.input_fn, self._refusal = start.open_data(data_config or config, self._saved)
+        self._data = start.open_data(data_config or config, self._saved, model_dir, new_phase)
+        self.input_fn, self._history = self._data.input_fn, History()
+        self._config = config.with_split(
+            "train", config.split("train").model_copy(update=self._data.changes)
+        )
         # Before the model: workers cannot even create variables whose shapes differ.
         start.compare_workers(strategy, self.input_fn, self._saved, precision)
 
-    def _begin(self, restart_data: bool, restart_option: str) -> None:
-        """Takes the checkpoint's state or, in a new run, the weights of `init_from`."""
+    def _begin(self, restart_data: bool, option: Callable[[str], str]) -> None:
+        """Takes the checkpoint's state or, in a new run, the weights of `init_from`.
+
+        `option` tells how a user sets one of the run's options, such as restart_data.
+        """
         self.state = wanted = initial_state(self.task, self._feed.batch_spec)
         wanted.data = {key: self.input_fn.fingerprints[key] for key in start.DATA_CHANGES}
+        self._warn_of_phases_out_of_reach()
         if not (self._saved and self._latest):
             # Before the optimizer is built, since some keep a copy of the weights.
             if self._config.training.init_from:
@@ -73,14 +85,32 @@ class Run:
             return
         self.state = state = self._saved
         check_same_model(self._latest, state, wanted)
-        if self._refusal and not restart_data:
-            raise CheckpointError(
-                f"Cannot resume from {self._latest}: {self._refusal} Undo the change, or pass "
-                f"{restart_option} to keep the weights and read the data from its start."
+        if self._data.refusal and not restart_data:
+            advice = (
+                f"Cannot resume from {self._latest}: {self._data.refusal} Undo the change, or pass "
+                f"{option('restart_data')} to keep the weights and read the data from its start."
             )
-        if self._refusal:
+            if self._data.lines:
+                advice += (
+                    f" To go on where each corpus is, pass {option('new_phase')}, or add these "
+                    f"lines to data.train:\n{self._data.lines}"
+                )
+            raise CheckpointError(advice)
+        if self._data.refusal:
             state.epochs_before, state.data_since = state.epochs, state.update
         state.data, state.model, state.batch = wanted.data, wanted.model, wanted.batch
+
+    def _warn_of_phases_out_of_reach(self) -> None:
+        epochs, before = (
+            self._config.training.epochs,
+            self._saved.epochs_before if self._saved else 0,
+        )
+        late = [x for x in self.input_fn.phases if epochs and before + x.first_pool[0] >= epochs]
+        if late and late[0].number:
+            logger.warning(
+                f"Training ends after {epochs} epochs, before phase {late[0].number} begins. Raise "
+                f"`epochs` to at least {before + late[-1].first_pool[0] + 1}."
+            )
 
     def _restore(self) -> None:
         if self._latest:
@@ -108,6 +138,7 @@ class Run:
         """Trains on the next update, and moves the state on."""
         state = self.state
         state.position = self._feed.next_position
+        self._history.note(state.update + 1, state.position)
         scale = state.loss_scale if self._scales_loss else 1.0
         turn = Turn(
             state.update, rate, scale, lambda: (time.monotonic() - self._origin, bool(received))
@@ -123,8 +154,13 @@ class Run:
 
     def _save(self, others: Variables | None = None) -> None:
         if not all(keras.ops.all(keras.ops.isfinite(each)) for each in self.updater.trained):
-            raise _diverged("a weight", self.state.update)
+            raise self._diverged("a weight")
+        if self.state.position:
+            phase = self.input_fn.phase_at(parse_start(self.state.position))
+            self.state.phase = phase.number
+            self.state.data = {key: phase.checks.fingerprints[key] for key in start.DATA_CHANGES}
         if self._is_chief and self._model_dir:
+            self._history.save(self._model_dir)
             variables = {**self.updater.variables, **(others or {})}
             keep = self._config.training.keep_checkpoints
             self._latest = checkpoints.save(self._model_dir, self.state, variables, keep)
@@ -135,17 +171,26 @@ class Run:
             if self._scales_loss and state.update % _UPDATES_BETWEEN_SCALE_RISES == 0:
                 state.loss_scale *= 2
         elif not math.isfinite(outcome.loss_total + outcome.loss_count):
-            raise _diverged("the loss", state.update)
+            raise self._diverged("the loss")
         elif self._scales_loss:
             state.loss_scale /= 2
             logger.info(f"update {state.update:,} overflowed float16, and was skipped")
         else:
-            raise _diverged("the gradient", state.update)
+            raise self._diverged("the gradient")
 
-
-def _diverged(what: str, update: int) -> Error:
-    return Error(
-        f"Training diverged: {what} is not finite in update {update:,}. No checkpoint holds it. "
-        "Lower the learning rate or lengthen the warm-up. In a loss of your own, look for a log "
-        "of 0 or a division by 0, also in filler rows."
-    )
+    def _diverged(self, what: str) -> Error:
+        update, examples = self.state.update, self.input_fn.examples_at(self.state.position or [])
+        lines = [f"  {each}" for each in examples[:_EXAMPLES_SHOWN]]
+        if len(examples) > _EXAMPLES_SHOWN:
+            lines.append(f"  and {len(examples) - _EXAMPLES_SHOWN:,} more.")
+        if self._is_chief and self._model_dir:
+            self._history.save(self._model_dir)
+            lines.append(
+                f"For all of them: tfseq show --model_dir {self._model_dir} --update {update}"
+            )
+        return Error(
+            f"Training diverged: {what} is not finite in update {update:,}. No checkpoint holds "
+            "it. Lower the learning rate or lengthen the warm-up. In a loss of your own, look for "
+            "a log of 0 or a division by 0, also in filler rows. The update has these examples:\n"
+            + "\n".join(lines)
+        )

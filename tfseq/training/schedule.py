@@ -15,7 +15,7 @@ def in_updates(training: Training, state: State, input_fn: InputFn) -> Training:
     if not (training.epochs and training.cooldown):
         return training
     epochs = training.epochs - state.epochs_before
-    planned = state.data_since + epochs * input_fn.stats()["updates_per_epoch"]
+    planned = state.data_since + input_fn.planned_updates(epochs)
     return training.model_copy(update={"updates": min(training.updates, planned)})
 
 

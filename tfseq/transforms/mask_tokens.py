@@ -11,6 +11,7 @@ from tfseq.tokenizers import Tokenizer
 from tfseq.tokenizers.characters import carry_forward, previous
 from tfseq.transforms.base import Columns
 from tfseq.transforms.columns import Probability
+from tfseq.transforms.pieces import token_ids
 from tfseq.transforms.random import Random
 
 _USUAL_MASKS = "[MASK]", "<mask>"
@@ -84,13 +85,9 @@ class MaskTokens:
 
     def _mask_id(self, tokenizer: Tokenizer, examples: Columns) -> int:
         names = [self._mask_token] if self._mask_token else _USUAL_MASKS
-        for token in names:
-            if token in tokenizer.special_tokens:
-                return tokenizer.special_tokens[token]
-            # A user symbol of SentencePiece, or an entry of a word list.
-            ids, pieces = tokenizer.encode([token])[0], tokenizer.tokenize([token])[0]
-            if pieces[-1:].numpy().tolist() == [token.encode()] and ids[-1] != tokenizer.unk_id:
-                return int(ids[-1])
+        for id_ in token_ids(tokenizer, names):
+            if id_ is not None:
+                return id_
         raise examples.fault(
             f"finds no {' or '.join(names)} among the tokens of {self._feature}. Name one of them "
             "as its mask_token, or build the vocabulary with `tfseq vocab --symbols '<mask>'`."

@@ -11,7 +11,9 @@ from tfseq.support.plugins import Plugin
 from tfseq.support.settings import BadSetting
 from tfseq.transforms.case_noise import CaseNoise
 from tfseq.transforms.copies import copies
+from tfseq.transforms.corrupt_spans import CorruptSpans
 from tfseq.transforms.duplicates import Duplicates
+from tfseq.transforms.fill_in_middle import FillInMiddle
 from tfseq.transforms.in_eval import InEval
 from tfseq.transforms.length_ratio import LengthRatio
 from tfseq.transforms.mask_tokens import MaskTokens
@@ -35,7 +37,9 @@ class TransformPlugin(Plugin):
     built_in = {
         "case_noise": CaseNoise,
         "copies": copies,
+        "corrupt_spans": CorruptSpans,
         "duplicates": Duplicates,
+        "fill_in_middle": FillInMiddle,
         "in_eval": InEval,
         "length_ratio": LengthRatio,
         "mask_tokens": MaskTokens,
@@ -63,11 +67,39 @@ class TransformPlugin(Plugin):
       Args:
         features: The texts to compare, at least two. By default, all texts.
 
+    corrupt_spans:
+      Hides random spans of each piece of a text, for T5's pre-training.
+
+      The feature's row has a sentinel in place of each span. Batches gain `target_ids` and
+      `target_length`, with each sentinel followed by its span. Pieces are as long as they can be
+      for the rewritten row to keep to `max_length`.
+
+      Args:
+        feature: The text. It needs a `max_length`.
+        rate: The share of the tokens that are hidden.
+        mean_length: The mean number of tokens in a span.
+        sentinel: The tokens that stand for the spans, with `{}` for their number from 0.
+        target: The name of the new sequence.
+
     duplicates:
       Drops an example if an earlier one is equal to it.
 
       Args:
         features: The features to compare. By default, all but `weight`, and the constants.
+
+    fill_in_middle:
+      Cuts some pieces of a text at two random characters, and moves the middle to the end.
+
+      A row is then the prefix, the suffix and the middle, each after its sentinel, and an EOS.
+
+      Args:
+        feature: The text. It needs a `max_length` and `eos: true`.
+        rate: The chance that a piece is changed.
+        suffix_first: The chance that a changed piece has the other usual order: the first two
+          sentinels, the suffix, the third sentinel, the prefix and the middle.
+        sentinels: The tokens before the prefix, the suffix and the middle. By default they are
+          `<fim_prefix>`, `<fim_suffix>` and `<fim_middle>`, also with bars, or `<PRE>`, `<SUF>`
+          and `<MID>`.
 
     in_eval:
       Drops a training example if one of its texts is also in `data.eval` or `data.infer`.

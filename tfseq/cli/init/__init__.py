@@ -1,17 +1,23 @@
 """Looks at data files, and writes a config for them: tfseq init FILE... --task TASK.
 
-A file with dev, val or test in its name is kept out of training. For translation from plain files,
-give each source before its target. Without --tokenizer, a SentencePiece model is built beside the
-config.
+A file with dev, val or test in its name is kept out of training. Without one, some examples are
+held out. For translation from plain files, give each source before its target. Without --tokenizer,
+a SentencePiece model is built beside the config.
 """
 
+import contextlib
 import os
+from typing import TYPE_CHECKING
 
 from absl import flags as absl_flags
 
 from tfseq.cli import common
 from tfseq.errors import ConfigError, Error, visible_lines
 
+if TYPE_CHECKING:
+    from tfseq.config import Config
+
+_MOST_HELD_OUT = 2000
 # The flag that takes the arguments that have none.
 POSITIONAL = "input"
 TASKS = ("translation", "classification", "tagging", "language_model", "chat")
@@ -84,7 +90,9 @@ def run(flags: absl_flags.FlagValues) -> None:
     paths = files.expand(flags.input)
     plan = tasks.plan_for(flags.task, paths, given, flags.encoding, tokenizer, flags.header)
     settings = overridden(plan.settings(), common.overrides(flags))
-    parse_config(settings)
+    if count := _holdout_for(parse_config(settings)):
+        settings["data"] = settings["data"] | {"eval": {"holdout": count}}
+        plan.remarks["data", "eval"] = "There is no file for this, so it is taken out of train."
     text = draft.as_yaml(settings, plan.remarks, os.path.dirname(flags.output))
     write_atomically(flags.output, text.encode())
     print(visible_lines(text))
@@ -93,6 +101,22 @@ def run(flags: absl_flags.FlagValues) -> None:
     except Error as error:
         raise type(error)(f"{error}\n{flags.output} is written, but cannot be used yet.") from None
     print(visible_lines(f"Wrote {flags.output}. Next: tfseq check --config {flags.output}"))
+
+
+def _holdout_for(config: "Config") -> int:
+    """Without files to evaluate on: a tenth of a small corpus, or a usual size of such files."""
+    from tfseq.corpus.readers import read_raw
+
+    if config.has_data("eval"):
+        return 0
+    examples = 0
+    # A bad file is reported once the config is written.
+    with contextlib.suppress(Error):
+        for source in config.sources("train"):
+            for chunk in read_raw(source, source.whole_files).chunks:
+                if (examples := examples + len(chunk.lines)) >= 10 * _MOST_HELD_OUT:
+                    return _MOST_HELD_OUT
+    return examples // 10
 
 
 def _try_out(path: str, builds: bool) -> None:

@@ -27,7 +27,7 @@ def whole_quotas(
 ) -> list[int]:
     """How many examples each corpus gives to an epoch. They add up to the sum of the sizes."""
     # Training refuses an empty corpus, once it has these to open the split with.
-    if len(sizes) == 1 or not (temperature or weights[0]) or not all(sizes):
+    if len(sizes) == 1 or not (temperature or all(weights)) or not all(sizes):
         return list(sizes)
     if temperature:
         shares = (np.array(sizes) / max(sizes)) ** (1 / temperature)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.corpus.blocks.table import BlockTable
-from tfseq.corpus.orders import Order, Picks, picked
+from tfseq.corpus.orders import Continued, Order, Picks, picked
 from tfseq.corpus.shelf import Shelf
 from tfseq.support import order
 from tfseq.support.ragged import row_numbers, where
@@ -48,11 +48,14 @@ class BlocksInOrder(Order):
         rows = (first + step * steps.values) % tf.gather(self._table.sizes, block)
         return Picks(tf.gather(self._table.firsts, block) + rows, passes)
 
-    def for_division(self, selected: Slices) -> tuple[Slices, tf.Tensor]:
+    def continued(self, shelf: Shelf, seed: int) -> Order:
+        return Continued(shelf, seed, self, len(self._table.corpora))
+
+    def bytes_of(self, selected: Slices) -> tf.Tensor:
         whole, largest = (
             tf.gather(each, selected.block) for each in (self._table.bytes, self._table.largest)
         )
-        return selected, tf.minimum(whole, selected.rows * largest)
+        return tf.minimum(whole, selected.rows * largest)
 
     def most_bytes(self, taken: Sequence[int], stretches: int) -> int:
         ends, totals = (np.cumsum([0, *each]) for each in (self._table.sizes, self._table.bytes))

@@ -81,8 +81,8 @@ def check_corpus(corpus: Corpus) -> None:
         )
 
 
-def check_batching(method: str, sort_by: str | None) -> None:
-    if method == "packed":
+def check_batching(joins_examples: bool, sort_by: str | None) -> None:
+    if joins_examples:
         raise BadSetting(
             ["batching", "method"],
             "the windows of `task: qa` cannot be packed, since a label is a place in its row. Set "

@@ -98,7 +98,7 @@ class ModelBatches:
 
     def _in_few_shapes(self, batch: Batch) -> Batch:
         batcher, batching = self._input_fn.batcher, self._input_fn.split.batching
-        if batching.method == "packed" or batching.fixed_shapes:
+        if batching.joins_examples or batching.fixed_shapes:
             return with_fixed_axes(batch, batcher)
         spec = self._spec
         free = {key for key in self._sequence_keys if spec[key].shape[1] is None}

@@ -43,6 +43,7 @@ def fit(
     inputs: str | Iterable[str] | None = None,
     verbose: int | str = "auto",
     restart_data: bool = False,
+    new_phase: bool = False,
 ) -> keras.callbacks.History:
     """Trains a compiled Keras model on `data.train`, and scores it on `data.eval` after each epoch.
 
@@ -63,6 +64,7 @@ def fit(
       verbose: As in Keras: 0 is silent, 1 shows a progress bar, and 2 a line for each epoch.
       restart_data: If the data has changed since the checkpoint, keeps the weights and reads the
         data from its start. Without this, such a change is an error.
+      new_phase: If the mix or the budget has changed, goes on in a new phase.
 
     Returns:
       Keras's `History`, with the epochs before a restart too.
@@ -80,7 +82,9 @@ def fit(
     folder = None if folder is None else os.fspath(folder)
     config = config_for(folder, config) if folder else load_config(config)
     every = next((each.save_freq for each in backups if each.save_freq != "epoch"), None)
-    run = _Fit(model, _with_limits(config, epochs, every), folder, target, inputs, restart_data)
+    run = _Fit(
+        model, _with_limits(config, epochs, every), folder, target, inputs, restart_data, new_phase
+    )
     history = run.run([each for each in given if each not in backups], verbose)
     if backups and backups[0].delete_checkpoint and not model_dir:
         run.delete_checkpoints()
@@ -154,15 +158,16 @@ class _Fit(Run):
         target: Target,
         inputs: Inputs,
         restart_data: bool,
+        new_phase: bool,
     ) -> None:
         scales_loss = isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer)
         strategy, precision = strategy_of(model), "float16" if scales_loss else "float32"
         super().__init__(
-            config, model_dir, strategy, precision, scoring.for_backend(config, "train")
+            config, model_dir, strategy, precision, scoring.for_backend(config, "train"), new_phase
         )
         self.task = task = CompiledTask(config, "train", model)
         self._feed = scoring.feed_for(task, self.input_fn, target, inputs)
-        self._begin(restart_data, "restart_data=True")
+        self._begin(restart_data, "{}=True".format)
         if self._latest and not self.state.fitted:
             raise CheckpointError(
                 f"{model_dir} holds a run of `tfseq train`. Give fit another model_dir; "

@@ -62,7 +62,7 @@ class JaxSteps:
 
     def _height(self, batching: Batching, size: int, count: int) -> int:
         """The rows of a step, which depend on their padded size alone."""
-        rounding = 1 if batching.method == "packed" else 1 + 1 / LENGTHS_IN_OCTAVE
+        rounding = 1 if batching.joins_examples else 1 + 1 / LENGTHS_IN_OCTAVE
         by_tokens = int(rounding * batching.max_tokens / size) if batching.max_tokens else math.inf
         whole = (
             count if batching.fixed_shapes else min(batching.max_sentences or math.inf, by_tokens)

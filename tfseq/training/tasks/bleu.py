@@ -28,7 +28,7 @@ def references(input_fn: InputFn) -> list[list[str]]:
     for corpus, size, end in zip(corpora, sizes, itertools.accumulate(sizes), strict=True):
         for path in corpus.extra_references or ():
             chunks = read_lines(path, corpus.encoding, corpus.max_line_bytes)
-            lines = [line for chunk in chunks for line in chunk]
+            lines = [line for chunk in chunks for line in chunk][: corpus.limit]
             refuse_markup(path, "".join(lines[:1]).encode())
             if len(lines) != size:
                 raise DataError(
