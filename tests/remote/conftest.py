@@ -5,7 +5,6 @@ import uuid
 
 import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests import support
 from tfseq.support import storage
@@ -17,7 +16,7 @@ SOURCES, TARGETS = support.sentences(3000), support.sentences(3000, seed=1)
 @pytest.fixture(scope="session")
 def s3_port():
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield server.get_host_and_port()[1]
     server.stop()

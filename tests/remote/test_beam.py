@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 
-import apache_beam
 import pytest
 
 import tfseq
@@ -18,6 +17,7 @@ from tfseq import cli
 from tfseq.corpus import pieces
 from tfseq.support import files, tasks
 
+apache_beam = pytest.importorskip("apache_beam")
 pytestmark = pytest.mark.slow
 
 WORKERS = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
