@@ -24,6 +24,8 @@ RUNS = {
     "dirty-filtered": ("dirty", None, FILTERS),
     "mixed": ("noisy", None, []),
     "mixed-then-clean": ("noisy", None, []),
+    "third": ("third", None, []),
+    "third-back-translated": ("third", None, []),
 }
 # The first lasts about 2,000 of the 2,500 updates.
 PHASES = [{"until": {"examples": 150_000}}, {"corpora": ["clean"]}]
@@ -52,6 +54,7 @@ def write_corpora(multi30k, folder):
     corpora = {"small": random.Random(1).sample(pairs, 5000), "dirty": [*pairs, *bad_pairs(pairs)]}
     # Without the copies, which alone would ruin a model.
     corpora |= {"clean": pairs, "noisy": [each for each in bad_pairs(pairs) if each[0] != each[1]]}
+    corpora |= {"third": pairs[::3], "rest": pairs[1::3] + pairs[2::3]}
     for name, corpus in corpora.items():
         for language, lines in zip(SIDES.values(), zip(*corpus, strict=True), strict=True):
             if not (path := folder / f"{name}.{language}").exists():
@@ -93,8 +96,25 @@ def train(multi30k, folder, name):
         clean = {"name": "clean", "files": {side: f"clean.{x}" for side, x in SIDES.items()}}
         settings["data"]["train"] = {"corpora": [clean, settings["data"]["train"]]}
         settings["data"]["train"]["phases"] = PHASES if name == "mixed-then-clean" else []
+    if name == "third-back-translated":
+        back_translate(multi30k, folder)
+        sampled = {"files": {"source": "rest.sampled.de", "target": "rest.en"}}
+        settings["data"]["train"] = {"corpora": [settings["data"]["train"], sampled]}
+    train_on(settings, config, RUNS[name][0])
+
+
+def back_translate(multi30k, folder):
+    """The German of the rest, as a model draws it that has seen only the third."""
+    settings = config_of(multi30k, "third", None, [])
+    settings["data"] = {"train": {"files": {"source": "third.en", "target": "third.de"}}}
+    train_on(settings, folder / "backward.yaml", "third")
+    files = ["--input", folder / "rest.en", "--output", folder / "rest.sampled.de"]
+    tfseq("predict", "--model_dir", folder / "backward", *files, "--top_k=10")
+
+
+def train_on(settings, config, vocabulary):
     config.write_text(json.dumps(settings, indent=2))
-    if not (folder / f"{RUNS[name][0]}.model").exists():
+    if not config.with_name(f"{vocabulary}.model").exists():
         tfseq(
             "vocab",
             "--config",
@@ -103,7 +123,7 @@ def train(multi30k, folder, name):
             "--normalization=nmt_nfkc",
             "--nobyte_fallback",
         )
-    tfseq("train", "--config", config, "--model_dir", folder / name)
+    tfseq("train", "--config", config, "--model_dir", config.with_suffix(""))
 
 
 def bleu(multi30k, folder, name, part):

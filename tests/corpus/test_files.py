@@ -202,8 +202,8 @@ def test_one_target_may_serve_several_sources(store_of, write):
     "first", ['<?xml version="1.0"?>', '\ufeff<srcset setid="newstest">', '<seg id="1">Hallo</seg>']
 )
 def test_markup_is_not_taken_for_sentences(store_of, write, first):
-    with pytest.raises(DataError, match="a.sgm:1: .*SGML or XML"):
-        store_of({"files": {"text": write("a.sgm", f"{first}\nmore\n")}}, ["text"])
+    with pytest.raises(DataError, match="a.txt:1: .*SGML or XML"):
+        store_of({"files": {"text": write("a.txt", f"{first}\nmore\n")}}, ["text"])
     assert store_of({"files": {"text": write("b", "<b>bold</b> <doc>\n")}}, ["text"]).examples == 1
 
 

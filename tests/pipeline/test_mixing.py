@@ -160,7 +160,8 @@ def test_a_pool_keeps_to_its_bytes(case, tmp_path, text, monkeypatch):
         "data": {mode: split},
         "batching": {
             "method": "sorted",
-            "max_sentences": 512,
+            # A pool has at least four updates.
+            "max_sentences": {"books": 4, "heavy": 128}.get(case, 512),
             "order": "ascending" if case == "curriculum" else "shuffled",
         },
     }

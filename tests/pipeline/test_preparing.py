@@ -203,7 +203,7 @@ def test_damage_that_leaves_no_trace_is_named_and_repaired(config, monkeypatch):
     stamp, before = files.stamp, files.stamp(str(part))
     part.write_bytes(part.read_bytes().replace(b"values", b"valves"))
     with monkeypatch.context() as patch:
-        patch.setattr(files, "stamp", lambda x, *_: before if x == str(part) else stamp(x))
+        patch.setattr(files, "stamp", lambda x, *_: {str(part): before}.get(x, stamp(x)))
         with pytest.raises(tf.errors.OpError, match=f"{part.parent.name}.*damaged.*tfseq prepare"):
             support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
         assert tfseq.prepare(config)["train"]["complete"]

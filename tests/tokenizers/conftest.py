@@ -27,6 +27,7 @@ KINDS = {
         "segment_alphabet_change": True,
     },
     "whitespace": {"type": "whitespace", "vocabulary": "whitespace.txt"},
+    "subword_nmt": {"type": "subword_nmt", "codes": "codes", "vocabulary": "pieces.txt"},
 }
 
 
@@ -56,10 +57,12 @@ def all_kinds(tmp_path_factory):
     """The settings of a small tokenizer of each kind, by name."""
     folder = tmp_path_factory.mktemp("kinds")
     text = support.write_lines(folder / "text", [*support.sentences(500), "Ba, ko-ku 12!"])
+    support.write_lines(folder / "codes", ["#version: 0.2", "b a", "k o</w>", "b a</w>", "k o"])
     kinds = {}
     for name, settings in KINDS.items():
         paths = {
-            key: str(folder / settings[key]) for key in ("model", "vocabulary") & settings.keys()
+            key: str(folder / settings[key])
+            for key in ("model", "vocabulary", "codes") & settings.keys()
         }
         kinds[name] = settings | paths
         config = {

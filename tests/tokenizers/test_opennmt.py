@@ -80,7 +80,7 @@ def test_ids_are_those_of_the_tokens_and_decode_to_the_text(tmp_path):
 
 def test_every_option_of_pyonmttok_is_either_supported_or_refused_by_name(load):
     lacking = pytest.importorskip("pyonmttok").Tokenizer("space").options.keys() - OPTION_SETS[0]
-    for option in [*lacking, "bpe_model_path", "sp_model_path", "vocabulary_path"]:
+    for option in [*lacking, "bpe_dropout", "sp_model_path"]:
         with pytest.raises(
             tfseq.ConfigError, match=f"does not support the OpenNMT option {option}"
         ):

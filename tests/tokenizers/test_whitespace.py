@@ -53,7 +53,7 @@ def test_decoding_undoes_the_marker(load, undo, pieces):
     [
         ("a\nb\na\n", "v.txt:3: 'a' is a duplicate of line 1"),
         ("a\n\nb\n \n", "v.txt:2: a blank entry (also on lines 4)"),
-        ("a 12\nb 7\n", "v.txt:1: found 'a 12'"),
+        ("a\t-1.5\nb\t-7\n", "v.txt:1: found 'a -1.5'"),
         ("", "v.txt is empty"),
         ('{"a":0,"b":1}', "v.txt is JSON"),
         ('\ufeff{\r\n"a":0,\r\n"b":1\r\n}\r\n', "v.txt is JSON"),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -13,6 +13,16 @@ from tfseq.support.validation import validate
 
 DEFAULT_MAX_TOKENS = 4096
 DEVICE_CAPS = ("max_tokens_per_device", "max_sentences_per_device")
+# `auto`, until training has found a number. To all else it is a cap that nothing reaches.
+AUTO_CAP = 2**31 - 1
+_Cap = Annotated[
+    Count,
+    pydantic.BeforeValidator(
+        lambda given: AUTO_CAP if given == "auto" else given,
+        json_schema_input_type=Count | Literal["auto"],
+    ),
+    pydantic.PlainSerializer(lambda cap: "auto" if cap == AUTO_CAP else cap),
+]
 
 
 class Batching(Section):
@@ -29,9 +39,10 @@ class Batching(Section):
     """
     max_sentences: Count | None = None
     """The most rows in an update. If `max_tokens` is given too, both limits hold."""
-    max_tokens_per_device: Count | None = None
+    max_tokens_per_device: _Cap | None = None
     """The most tokens, padding included, that one device takes in one step. A larger update is
-    spread over several steps, and its rows stay the same.
+    spread over several steps, and its rows stay the same. With `auto`, training lowers it whenever
+    a device runs out of memory.
     """
     max_sentences_per_device: Count | None = None
     """The most rows that one device takes in one step."""
@@ -64,7 +75,7 @@ class Batching(Section):
     @classmethod
     def _default_budget(cls, given: Any) -> Any:
         budgets = ("max_tokens", "max_sentences", *DEVICE_CAPS)
-        if isinstance(given, dict) and all(given.get(key) is None for key in budgets):
+        if isinstance(given, dict) and all(given.get(key) in (None, "auto") for key in budgets):
             return {**given, "max_tokens": DEFAULT_MAX_TOKENS}
         return given
 
@@ -111,6 +122,13 @@ class Batching(Section):
     def joins_examples(self) -> bool:
         """Whether a row holds several."""
         return self.method in ("packed", "concatenated")
+
+    @property
+    def finds_cap(self) -> bool:
+        return self.max_tokens_per_device == AUTO_CAP
+
+    def with_found_cap(self, cap: int) -> Self:
+        return self.model_copy(update={"max_tokens_per_device": cap}) if self.finds_cap else self
 
     def changed(self, keys: Mapping[str, Any]) -> Self:
         """With other values for some keys, checked anew."""

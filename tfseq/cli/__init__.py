@@ -30,6 +30,7 @@ COMMANDS = {
     "show": "print the examples of one update of a training run",
     "evaluate": "score a trained model",
     "predict": "translate lines, answer questions, or give your own model's outputs",
+    "score": "give the log-probability of each translation",
     "export": "write a SavedModel that takes raw text",
     "convert": "turn an OpenNMT-tf or Nematus config into a tfseq config",
 }

@@ -206,6 +206,17 @@ class Config(Section):
         }
         return self.model_copy(update={"features": self.features | changed})
 
+    def with_found_cap(self, cap: int | None) -> Self:
+        """This config with a number in place of each `max_tokens_per_device: auto`."""
+        if not cap:
+            return self
+        config = self.model_copy(update={"batching": self.batching.with_found_cap(cap)})
+        for mode in MODES:
+            if (split := getattr(self.data, mode)) and split.batching:
+                own = split.batching.with_found_cap(cap)
+                config = config.with_split(mode, split.model_copy(update={"batching": own}))
+        return config
+
     def unpacked(self, mode: Mode) -> Self:
         """This config with a row for each example of that split, as decoding needs."""
         batching = self.batching_for(mode).unpacked()

@@ -165,6 +165,11 @@ def check_phases(
             _check_phase(phase, names, is_last=number == len(split.phases) - 1)
             own = batching.changed(phase.batching)
             check_batching(own, task, settings)
+            if "max_tokens_per_device" in phase.batching and (own.finds_cap or batching.finds_cap):
+                raise BadSetting(
+                    ["batching"],
+                    "max_tokens_per_device is auto in all phases or in none. Remove it here.",
+                )
             if own.order != "shuffled":
                 raise BadSetting(["batching"], "phases need `order: shuffled`. Remove either.")
             forms = ((x.joins_examples and x.method, x.fixed_shapes) for x in (own, batching))

@@ -17,6 +17,7 @@ from tfseq.corpus.building import MOST_SHARDS, SHARE_THE_CACHE
 from tfseq.corpus.cache import Entry
 from tfseq.corpus.formats.table_options import TableOptions
 from tfseq.corpus.readers import kind_of
+from tfseq.corpus.segments import is_sgml
 from tfseq.corpus.settings import Corpus
 from tfseq.corpus.source import Piece, Source
 from tfseq.errors import DataError
@@ -83,7 +84,8 @@ class Division:
 
     def _is_cut_by_lines(self, number: int) -> bool:
         is_utf8 = codecs.lookup(self._corpus.encoding).name.startswith("utf-8")
-        return self._kind.is_by_line and is_utf8 and self._is_large(number)
+        has_tags = any(map(is_sgml, self._source.file_sets[number].values()))
+        return self._kind.is_by_line and is_utf8 and not has_tags and self._is_large(number)
 
     def _counting(self, path: str) -> list[CacheTask]:
         size = self._entry.stamps[path].size

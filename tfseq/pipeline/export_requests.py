@@ -74,6 +74,12 @@ class Request:
         self._constants = rows.constant_names
         self.held = [each.column(name) for name, each in self.columns.items()]
 
+    @property
+    def is_one_text(self) -> bool:
+        """Whether a line of text is a whole example."""
+        specs = [_spec(each, "text") for each in self.columns.values()]
+        return specs == [tf.TensorSpec([None], tf.string, "text")]
+
     def lone_text_as(self, name: str) -> dict[str, str]:
         """For `function`: this name for the request's column, if it has only one but constants."""
         own = [each for each in self.columns if each not in self._constants]

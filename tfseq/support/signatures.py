@@ -51,6 +51,7 @@ def refuse_markup(path: str, first_line: bytes) -> None:
     if _MARKUP.match(first_line):
         raise DataError(
             f"{path}:1: the file begins with {reprlib.repr(first_line.decode())}, so it is SGML or "
-            "XML, and its tags would be taken for text. Extract the sentences, one on each line. "
+            "XML, and its tags would be taken for text. End a test set's name in .sgm, give "
+            "TMX as `path`, or extract the sentences. "
             "To learn the markup itself, use `format: documents` or JSON Lines."
         )

@@ -8,6 +8,7 @@ import pydantic
 from tfseq.support.settings import BadSetting
 from tfseq.support.validation import validate
 from tfseq.tokenizers.base import Tokenizer
+from tfseq.tokenizers.codes.subword_nmt import SubwordNmtSettings
 from tfseq.tokenizers.huggingface.settings import HuggingFaceSettings
 from tfseq.tokenizers.markers import looks_like_pieces
 from tfseq.tokenizers.opennmt.settings import OpenNMTSettings
@@ -25,6 +26,7 @@ KINDS: dict[str, type[TokenizerSettings]] = {
     "wordpiece": WordPieceSettings,
     "whitespace": WhitespaceSettings,
     "opennmt": OpenNMTSettings,
+    "subword_nmt": SubwordNmtSettings,
 }
 
 

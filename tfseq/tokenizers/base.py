@@ -137,7 +137,7 @@ class Tokenizer(tf.Module, abc.ABC):
 
     def sampler(self, settings: Sampling) -> Sampler:
         """What draws other segmentations in training. An error continues "<the key> ..."."""
-        raise ConfigError("needs a tokenizer of type sentencepiece or huggingface. Remove it.")
+        raise ConfigError("needs a unigram or BPE model, but this tokenizer has none. Remove it.")
 
 
 def blank_to_empty(texts: tf.Tensor) -> tf.Tensor:

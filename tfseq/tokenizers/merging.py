@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfseq.tokenizers.characters import previous
+from tfseq.tokenizers.characters import carry_forward, previous
 
 # A word takes a round for each merge, so a longer one would take quadratic time.
 COLUMNS = 32
@@ -21,36 +21,50 @@ def merge_words(
     ranks: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     none: int,
     columns: int = COLUMNS,
+    at_once: tf.Tensor | None = None,
+    is_skipped: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
 ) -> tf.RaggedTensor:
     """The pieces that are left of each of `count` words. A merged piece goes by its merge's rank.
 
     Args:
       tags: For each piece, its word's number times `columns`, a power of two, plus its column.
       ranks: Given pieces and their columns, the rank of each one's merge with the next, or `none`.
+      at_once: By rank, whether a word makes that merge at all its places in one round.
+      is_skipped: Given the round's number and the tags, which merges are left out of that round.
     """
 
     def merge_once(
-        pieces: tf.Tensor, tags: tf.Tensor, done_pieces: tf.TensorArray, done_words: tf.TensorArray
+        turn: tf.Tensor,
+        pieces: tf.Tensor,
+        tags: tf.Tensor,
+        done_pieces: tf.TensorArray,
+        done_words: tf.TensorArray,
     ) -> tuple:
         word, column = untagged(tags, columns)
         merged = ranks(pieces, column)
+        if is_skipped:
+            merged = tf.where(is_skipped(turn, tags), tf.constant(none, merged.dtype), merged)
         keys = merged * columns + column
         best = tf.gather(tf.math.unsorted_segment_min(keys, word, count), word)
         goes_on = best < none * columns
         merges = goes_on & (keys == best)
+        if at_once is not None:
+            is_alike = (merged == untagged(best, columns)[0]) & tf.gather(at_once, merged)
+            merges = _without_overlaps(merges | is_alike)
         stay = tf.where(goes_on & ~previous(merges, False))[:, 0]
         leave = tf.where(~goes_on)[:, 0]
         return (
+            turn + 1,
             tf.gather(tf.where(merges, merged, pieces), stay),
             tf.gather(tags, stay),
             appended(done_pieces, tf.gather(pieces, leave)),
             appended(done_words, tf.gather(word, leave)),
         )
 
-    _, _, *outputs = tf.while_loop(
-        lambda pieces, *_: tf.size(pieces) > 0,
+    _, _, _, *outputs = tf.while_loop(
+        lambda _, pieces, *rest: tf.size(pieces) > 0,
         merge_once,
-        (pieces, tags, collector(tags.dtype), collector(tags.dtype)),
+        (0, pieces, tags, collector(tags.dtype), collector(tags.dtype)),
         parallel_iterations=1,
     )
     pieces, word = (each.concat() for each in outputs)
@@ -61,6 +75,17 @@ def merge_words(
         tf.math.unsorted_segment_max(places, word, count) + 1,
     )
     return rows.with_values(tf.gather(pieces, rows.values))
+
+
+def _without_overlaps(merges: tf.Tensor) -> tf.Tensor:
+    """Of merges at neighbouring places, as in `x x x`, keeps the first and every other one."""
+
+    def every_other() -> tf.Tensor:
+        places = tf.range(tf.size(merges))
+        run_starts = carry_forward(places, ~(merges & previous(merges, False)))
+        return merges & ((places - run_starts) % 2 == 0)
+
+    return tf.cond(tf.reduce_any(merges[1:] & merges[:-1]), every_other, lambda: merges)
 
 
 def pair_keys(pieces: tf.Tensor) -> tf.Tensor:

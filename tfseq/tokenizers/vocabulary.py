@@ -19,13 +19,17 @@ def require_file(path: str) -> None:
         )
 
 
-def read_entries(path: str) -> list[list[str]]:
-    """The fields of each line. The first is a token, which no other line may have."""
+def read_file(path: str) -> list[str]:
     require_file(path)
     try:
-        lines = [line for chunk in read_lines(path) for line in chunk]
+        return [line for chunk in read_lines(path) for line in chunk]
     except DataError as error:
         raise VocabularyError(str(error)) from None
+
+
+def read_entries(path: str) -> list[list[str]]:
+    """The fields of each line. The first is a token, which no other line may have."""
+    lines = read_file(path)
     if _is_json(lines):
         raise VocabularyError(
             f"{path} is JSON, but a vocabulary has one token on each line. For a pretrained "

@@ -12,24 +12,28 @@ from tfseq.tokenizers import markers
 from tfseq.tokenizers.base import Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.building import Recipe, Users, Workshop, as_file
 from tfseq.tokenizers.settings import TokenizerSettings
-from tfseq.tokenizers.vocabulary import id_of, ids_of, read_tokens
+from tfseq.tokenizers.vocabulary import ASCII_SPACES, id_of, ids_of
+from tfseq.tokenizers.word_lists import SPECIALS, UNKNOWN, WordList, read_word_list
+from tfseq.tokenizers.words import Split
 
-SPECIALS = "<blank>", "<s>", "</s>"
-UNKNOWN = "<unk>"
 _DEFAULT_WORDS = 50_000
 
 
 class LookupTokenizer(Tokenizer, abc.ABC):
-    """As in OpenNMT-tf, unknown tokens get the id after the list's last."""
+    """Gives each token its id in a word list. `rules` are all that decides the tokens."""
 
-    def __init__(self, tokens: list[str], rules: dict[str, Any]) -> None:
+    def __init__(self, words: WordList, rules: dict[str, Any]) -> None:
         super().__init__()
-        self.unk_id = len(tokens)
-        self.vocab_size = len(tokens) + 1
-        self._own_pad_id, self.bos_id, self.eos_id = (id_of(token, tokens) for token in SPECIALS)
+        tokens, ids = words.tokens, {token: id_ for id_, token in enumerate(words.tokens)}
+        self._own_pad_id, self.bos_id, self.eos_id = (id_of(x, tokens) for x in words.specials)
+        self.special_tokens = ids_of(words.specials, tokens)
+        if words.lists_unknown:
+            self.unk_id, rules = tokens.index(UNKNOWN), rules | {"lists_unknown": True}
+        else:
+            self.unk_id = len(tokens)
+        self.vocab_size = max(len(tokens), self.unk_id + 1)
         self.fingerprint = fingerprint(rules, tokens)
-        self.special_tokens = ids_of(SPECIALS, tokens)
-        if UNKNOWN in tokens:
+        if UNKNOWN in ids and not words.lists_unknown:
             self.remarks = {
                 "unknown_listed": f"Line {tokens.index(UNKNOWN) + 1} of the vocabulary lists "
                 f"{UNKNOWN}, but unknown tokens get the id after the last, {self.unk_id}. So the "
@@ -37,7 +41,7 @@ class LookupTokenizer(Tokenizer, abc.ABC):
                 "model that was trained with these ids; else remove the line."
             }
         self._tokens = tf.constant([*tokens, UNKNOWN])
-        pairs = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens)))
+        pairs = tf.lookup.KeyValueTensorInitializer([*ids], tf.constant([*ids.values()]))
         self._table = tf.lookup.StaticHashTable(pairs, self.unk_id)
 
     def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
@@ -51,8 +55,8 @@ class LookupTokenizer(Tokenizer, abc.ABC):
 
 
 class WhitespaceTokenizer(LookupTokenizer):
-    def __init__(self, tokens: list[str], undo: str | None) -> None:
-        super().__init__(tokens, {"type": "whitespace"})
+    def __init__(self, words: WordList, undo: str | None) -> None:
+        super().__init__(words, {"type": "whitespace"})
         self._undo = undo
 
     def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
@@ -72,15 +76,16 @@ class WordListSettings(TokenizerSettings):
 
     vocabulary: Path
     """A file with a token on each line, which `tfseq vocab` builds if it does not exist. A token's
-    id is its line number, from 0, and unknown tokens get the id after the last.
+    id is its line number, from 0, and unknown tokens get the id after the last. Marian's vocabulary
+    and fairseq's `dict.txt` keep their own ids.
     """
 
     # Such a list always misses some.
     most_unknown = 0.05
 
     @abc.abstractmethod
-    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """The tokens of each text, before there is a vocabulary."""
+    def splitter(self) -> Split:
+        """What gives the tokens of each text, before there is a vocabulary."""
 
     def recipes(self) -> dict[str, Recipe]:
         return {"vocabulary": Recipe(_build_list)}
@@ -96,20 +101,20 @@ class WhitespaceSettings(WordListSettings):
     reads_pieces = True
 
     def load(self) -> WhitespaceTokenizer:
-        return WhitespaceTokenizer(read_tokens(self.vocabulary), self.undo)
+        return WhitespaceTokenizer(read_word_list(self.vocabulary), self.undo)
 
-    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return split(texts)
+    def splitter(self) -> Split:
+        return split
 
 
 def _build_list(workshop: Workshop, users: Users) -> bytes:
     size = workshop.options.size or _DEFAULT_WORDS
     if size <= len(SPECIALS):
         raise ConfigError(f"size is {size}, which {', '.join(SPECIALS)} use up. Raise --size.")
-    counts = workshop.count(users, lambda settings: settings.split)
+    counts = workshop.count(users, lambda settings: settings.splitter())
     reserved = {*SPECIALS, UNKNOWN}
     # A tag that would be frequent enough keeps its place.
-    frequent = [each for each in workshop.frequent(counts) if each not in reserved]
+    frequent = [x for x in workshop.frequent(counts) if x not in reserved and _fits_a_line(x)]
     symbols, known = workshop.symbols(users), {*reserved, *frequent[: size // 2]}
     tokens = list(dict.fromkeys([*SPECIALS, *(s for s in symbols if s not in known), *frequent]))
     del tokens[size:]
@@ -117,3 +122,7 @@ def _build_list(workshop: Workshop, users: Users) -> bytes:
     share = sum(counts[token] for token in tokens) / counts.total()
     logger.info("They cover %.2f%% of the text; other tokens get id %d", 100 * share, len(tokens))
     return as_file(tokens)
+
+
+def _fits_a_line(token: str) -> bool:
+    return set(token).isdisjoint(ASCII_SPACES)

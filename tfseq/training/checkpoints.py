@@ -93,6 +93,8 @@ class State(pydantic.BaseModel):
     data_since: int = 0
     # The number of the phase that the position lies in.
     phase: int = 0
+    # What `max_tokens_per_device: auto` has come to, for the commands that use the model.
+    found_cap: int | None = None
     # The last update that was evaluated.
     scored: int = 0
     best: Best | None = None

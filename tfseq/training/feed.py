@@ -19,17 +19,24 @@ class Feed:
         input_fn: InputFn,
         arranged: Callable[[tf.data.Dataset], tf.data.Dataset] | None = None,
     ) -> None:
-        def dataset_of(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            dataset = input_fn(context)
-            self.batch_spec = dataset.element_spec
-            return arranged(dataset) if arranged else dataset
-
-        self._strategy = strategy
-        self.dataset = strategy.distribute_datasets_from_function(dataset_of)
+        self._strategy, self._input_fn, self._arranged = strategy, input_fn, arranged
+        self.workers = 1
+        self.dataset = strategy.distribute_datasets_from_function(self._dataset_of)
         self._batches: Any = None
         self._next: Any = None
         # The seconds that the last update waited for its input.
         self.waited = 0.0
+
+    def of_all_workers(self) -> Any:
+        """As `dataset`, but every worker gets the batches of all."""
+        whole = tf.distribute.InputContext(num_replicas_in_sync=self._strategy.num_replicas_in_sync)
+        return self._strategy.distribute_datasets_from_function(lambda _: self._dataset_of(whole))
+
+    def _dataset_of(self, context: tf.distribute.InputContext) -> tf.data.Dataset:
+        dataset = self._input_fn(context)
+        self.batch_spec = dataset.element_spec
+        self.workers = max(self.workers, context.num_input_pipelines)
+        return self._arranged(dataset) if self._arranged else dataset
 
     @property
     def first_batch(self) -> Any:
@@ -39,13 +46,20 @@ class Feed:
         return tf.nest.map_structure(lambda each: local(each)[0].numpy(), self._next)
 
     @property
+    def next_batch(self) -> Any:
+        """That of all replicas. During an update, it is the one whose step is under way."""
+        self._begin()
+        return self._next
+
+    @property
     def next_position(self) -> list[int]:
         """The position after the next update. It begins with that update's epoch."""
         self._begin()
         return self._local(self._next[keys.POSITION]).tolist()
 
     def next_update(self) -> Iterator[dict]:
-        """Its batches. Ask for `next_position` first."""
+        """Its batches."""
+        self._begin()
         self.waited, ends = 0.0, False
         while not ends:
             yield self._next
@@ -58,5 +72,8 @@ class Feed:
             self._batches = iter(self.dataset)
             self._next = next(self._batches)
 
+    def on_each_replica(self, value: Any) -> tuple[tf.Tensor, ...]:
+        return self._strategy.experimental_local_results(value)
+
     def _local(self, value: Any) -> Any:
-        return self._strategy.experimental_local_results(value)[0].numpy()
+        return self.on_each_replica(value)[0].numpy()

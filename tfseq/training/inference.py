@@ -1,7 +1,7 @@
 """What becomes of a task's `loss`, `metrics` and `outputs`: scores, predictions, an export."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,12 +32,12 @@ def checked_loss(task: "Task", batch: Batch, training: bool) -> Sums:
 def score_names(task: "Task", input_fn: InputFn) -> list[str]:
     if not any(input_fn.split.sizes):
         raise DataError("The evaluation data holds no examples. Check its files.")
-    return list(_traced(task, _sums, input_fn).structured_outputs)
+    return list(_traced(task, _sums, input_fn().element_spec).structured_outputs)
 
 
 def mean_scores(task: "Task", input_fn: InputFn) -> Scores:
     totals = {name: np.zeros(2) for name in score_names(task, input_fn)}
-    for _, sums in _results(task, _sums, input_fn, "Scoring"):
+    for _, sums in _results(task, _sums, counted(input_fn(), "Scoring"), input_fn().element_spec):
         for name in totals:
             totals[name] += sums[name]
     return {name: float(total / count) if count else 0.0 for name, (total, count) in totals.items()}
@@ -47,15 +47,38 @@ def outputs_in_order(task: "Task", input_fn: InputFn) -> Iterator[dict[str, Any]
     config, mode = input_fn.config, input_fn.mode
     if config.batching_for(mode).joins_examples:
         input_fn = make_input_fn(config.unpacked(mode), mode)
-    results = _results(task, _outputs, input_fn, "Predicting")
-    rows = restore_order((batch, (batch[keys.INDEX], found)) for batch, found in results)
+    return outputs_of(task, counted(input_fn(), "Predicting"), input_fn().element_spec)
+
+
+def outputs_of(task: "Task", batches: Iterable[Batch], spec: Any) -> Iterator[dict[str, Any]]:
+    """Each example's, in input order."""
+    config, results = task.config, _results(task, _outputs, batches, spec)
+    rows = restore_order((batch, (_are_last(batch), found)) for batch, found in results)
     # Tagged words are split without being asked for, and then their outputs are joined again.
     is_split = config.windows or any(each.overflow == "split" for each in config.features.values())
-    has_parts = _has_parts(input_fn().element_spec)
-    for _, group in itertools.groupby(rows, lambda row: row[0]):
-        parts = [found for _, found in group]
-        by_name = {name: _plain([part[name] for part in parts]) for name in parts[0]}
-        yield by_name if has_parts and is_split else {k: _joined(v) for k, v in by_name.items()}
+    keeps_parts, parts = is_split and _has_parts(spec), []
+    for is_last, found in rows:
+        parts.append(found)
+        if is_last:
+            by_name = {name: _plain([part[name] for part in parts]) for name in found}
+            yield by_name if keeps_parts else {k: _joined(v) for k, v in by_name.items()}
+            parts = []
+
+
+def _are_last(batch: Batch) -> tf.Tensor:
+    """Whether each row is the last of its example."""
+    if not _has_parts(batch):
+        return batch[keys.INDEX] >= 0
+    name = "piece" if keys.PIECE_COUNT in batch else "window"
+    return batch[name] + 1 == batch[f"{name}_count"]
+
+
+def counted(batches: Iterable[Batch], purpose: str) -> Iterator[Batch]:
+    """The same batches, while a progress bar counts their rows."""
+    with progress(purpose, unit="rows") as advance:
+        for batch in batches:
+            yield batch
+            advance(len(batch[keys.INDEX]))
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -67,7 +90,7 @@ def _joined(parts: list[Any]) -> Any:
 
 def serving_function(task: "Task") -> Callable:
     config, encoders = servable(task.config, task.encoders)
-    request = Request(config, _input_features(task))
+    request = Request(config, input_features(task))
     task.preprocessors.append(preprocess := Preprocessor(config, encoders, request.held))
 
     def serve(columns: Examples) -> Batch:
@@ -84,11 +107,11 @@ def serving_function(task: "Task") -> Callable:
 def input_columns(task: "Task") -> dict[str, ValueSettings]:
     """The columns of a corpus that the task's `inputs` are made from."""
     rows = task.config.row_settings
-    needed = {key for name in _input_features(task) for key in rows.needs_of(name, "infer")}
+    needed = {key for name in input_features(task) for key in rows.needs_of(name, "infer")}
     return {key: each for key, each in rows.columns.items() if key in needed}
 
 
-def _input_features(task: "Task") -> list[str]:
+def input_features(task: "Task") -> list[str]:
     features = task.config.features
     answer = "target" if task.config.task == "translation" else None
     names = task.inputs or [name for name in features if features[name].is_input and name != answer]
@@ -132,9 +155,8 @@ def _checked_sums(task: "Task", what: str, found: Any) -> Sums:
     return tf.ensure_shape(total, []), tf.ensure_shape(count, [])
 
 
-def _traced(task: "Task", function: Callable, input_fn: InputFn) -> Any:
+def _traced(task: "Task", function: Callable, spec: Any) -> Any:
     """Traced once for all the evaluations of a run."""
-    spec = input_fn().element_spec
     key = function, frozenset(spec.items())
     if key not in task.graphs:
         with task.blamed():
@@ -144,15 +166,13 @@ def _traced(task: "Task", function: Callable, input_fn: InputFn) -> Any:
 
 
 def _results(
-    task: "Task", function: Callable, input_fn: InputFn, purpose: str
+    task: "Task", function: Callable, batches: Iterable[Batch], spec: Any
 ) -> Iterator[tuple[Batch, Any]]:
-    graph = _traced(task, function, input_fn)
-    with progress(purpose, unit="rows") as advance:
-        for batch in input_fn():
-            with task.blamed():
-                found = graph(batch)
-            advance(len(batch[keys.INDEX]))
-            yield batch, found
+    graph = _traced(task, function, spec)
+    for batch in batches:
+        with task.blamed():
+            found = graph(batch)
+        yield batch, found
 
 
 def _has_parts(batch: Mapping[str, Any]) -> bool:

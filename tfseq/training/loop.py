@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import time
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,6 +14,7 @@ from tfseq.errors import ConfigError, suggest
 from tfseq.support.graphs import as_written
 from tfseq.support.log import logger
 from tfseq.training import checkpoints, schedule, strategies, tasks
+from tfseq.training.device_cap import Shape, shape_of
 from tfseq.training.feed import Feed
 from tfseq.training.model_dir import config_for
 from tfseq.training.monitor import Monitor
@@ -69,16 +71,12 @@ class Trainer(Run):
             )
         strategy = strategy or tf.distribute.get_strategy()
         super().__init__(config, os.fspath(model_dir), strategy, precision, new_phase=new_phase)
-        batcher = self.input_fn.batcher
-
-        def for_xla(dataset: tf.data.Dataset) -> tf.data.Dataset:
-            return dataset.map(as_written(lambda batch: with_fixed_axes(batch, batcher)))
-
-        self._feed = feed = Feed(strategy, self.input_fn, for_xla if jit_compile else None)
+        self._jit_compile = jit_compile
+        self._feed = feed = self._training_feed()
         with strategy.scope():
             self.task = tasks.make_task(config, "train", precision, feed.batch_spec)
         self._begin(restart_data, "--{}".format)
-        self._eval_sets = EvalSets(self.task, config) if config.has_data("eval") else None
+        self._eval_sets = self._sets_to_score()
         self._best = BestTracker(config.training, self._eval_sets, self.state)
         self._stops_early = self._best.is_out_of_patience()
         self.updater = Updater(self.task, strategy, feed.dataset.element_spec, jit_compile)
@@ -106,6 +104,27 @@ class Trainer(Run):
             return None
         logger.info(f"Stopped after update {state.update:,}. Run the same command to resume.")
         return received[0] if received else signal.SIGTERM
+
+    def _training_feed(self) -> Feed:
+        batcher = self.input_fn.batcher
+
+        def for_xla(dataset: tf.data.Dataset) -> tf.data.Dataset:
+            return dataset.map(as_written(lambda batch: with_fixed_axes(batch, batcher)))
+
+        return Feed(self._strategy, self.input_fn, for_xla if self._jit_compile else None)
+
+    def _sets_to_score(self) -> EvalSets | None:
+        config = self._config.with_found_cap(self.state.found_cap)
+        return EvalSets(self.task, config) if config.has_data("eval") else None
+
+    def _open_feeds(self) -> None:
+        self._feed, self._eval_sets = self._training_feed(), self._sets_to_score()
+
+    def _shape_of(self, batch: Any) -> Shape:
+        schema = self.input_fn.split.stages.schema
+        names = {schema.columns[axis.columns.ids].key for axis in schema.axes.values()}
+        own = (self._feed.on_each_replica(batch[name]) for name in names & batch.keys())
+        return max((shape_of(x) for tensors in own for x in tensors), key=lambda x: x.tokens)
 
     def _is_done(self) -> bool:
         return self._stops_early or schedule.is_over(self._config.training, self.state)

@@ -121,7 +121,7 @@ def load_trained(
     folders = _chosen(model_dir, average, best)
     states = list(map(checkpoints.read_state, folders))
     spec = {key: tf.TensorSpec(shape, dtype) for key, (dtype, shape) in states[-1].batch.items()}
-    loaded = make_task(config, batch_spec=spec)
+    loaded = make_task(config.with_found_cap(states[-1].found_cap), batch_spec=spec)
     variables = model_variables(loaded)
     for folder, state in zip(folders, states, strict=True):
         _require_same_options(folder, state, loaded)

@@ -5,22 +5,23 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import keras
 import tensorflow as tf
 
 from tfseq.config import Config
 from tfseq.errors import CheckpointError, Error
+from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.position import parse_start
 from tfseq.support.log import logger
-from tfseq.training import checkpoints, initial, start, strategies
+from tfseq.training import checkpoints, device_cap, initial, start, strategies
 from tfseq.training.checkpoints import State, Variables
 from tfseq.training.feed import Feed
 from tfseq.training.history import History
 from tfseq.training.model_dir import check_same_model, initial_state
 from tfseq.training.task import Task
-from tfseq.training.updater import Outcome, Turn
+from tfseq.training.updater import Outcome, Turn, Updater
 
 _UPDATES_BETWEEN_SCALE_RISES = 1000
 _EXAMPLES_SHOWN = 10
@@ -126,6 +127,9 @@ class Run:
                 start.claim_folder(
                     self._strategy, self._model_dir, self._config, self._latest, stack
                 )
+            self.state.found_cap = self.state.found_cap if self._finds_cap else None
+            if self._finds_cap and self._is_in_cluster:
+                self._find_cap_of_cluster()
             self._origin = time.monotonic() - self.state.seconds
             yield
             # A worker that left now would look to the others like a failure.
@@ -143,11 +147,71 @@ class Run:
         turn = Turn(
             state.update, rate, scale, lambda: (time.monotonic() - self._origin, bool(received))
         )
-        outcome = self.updater.update(self._feed.next_update(), turn)
+        outcome = self._fitting_update(turn)
         state.update, state.seconds = state.update + 1, outcome.seconds
         self._count_epochs()
         self._watch_overflow(outcome)
         return outcome
+
+    def _fitting_update(self, turn: Turn) -> Outcome:
+        """With `max_tokens_per_device: auto`, a step that is too large has its update redone."""
+        while True:
+            try:
+                return self.updater.update(self._feed.next_update(), turn)
+            except tf.errors.ResourceExhaustedError:
+                # Other workers would wait, and weights that have been changed in part are lost.
+                is_in_step = self._feed.next_position == self.state.position
+                if not (self._finds_cap and is_in_step and not self._is_in_cluster):
+                    raise
+            shape = self._shape_of(self._feed.next_batch)
+            if not (cap := device_cap.cap_below(shape, self.input_fn)):
+                raise device_cap.too_small(shape)
+            self._set_cap(cap)
+
+    def _find_cap_of_cluster(self) -> None:
+        """Tries the hardest steps of a pool, with lower caps until they fit on every worker."""
+        updater = cast(Updater, self.updater)
+        while True:
+            steps = device_cap.hardest_steps(self._feed, self._shape_of)
+            largest = max(map(self._shape_of, steps), key=lambda shape: shape.tokens)
+            try:
+                for batch in steps:
+                    updater.step(batch, self.state.update, 1.0)
+                fits, cap = True, max(largest.tokens, device_cap.least_cap(self.input_fn))
+            except tf.errors.ResourceExhaustedError:
+                fits, cap = False, device_cap.cap_below(largest, self.input_fn)
+            all_fit = all(strategies.gather(self._strategy, int(fits)))
+            caps = strategies.gather(self._strategy, cap)
+            if not min(caps):
+                raise device_cap.too_small(largest)
+            self._set_cap(min(caps))
+            if all_fit:
+                return
+
+    def _set_cap(self, cap: int) -> None:
+        """The data goes on with the same update, in smaller steps."""
+        logger.info(f"max_tokens_per_device is now {cap:,}. No update changes.")
+        epoch, pool, update, *rest = self._feed.next_position
+        start = [epoch, pool, update - 1, *rest]
+        self.input_fn = InputFn(self._config.with_found_cap(cap), "train", None, start)
+        self.state.found_cap = cap
+        self._open_feeds()
+        cast(Updater, self.updater).begin_anew(self._feed.dataset.element_spec)
+
+    def _open_feeds(self) -> None:
+        """Sets `_feed` for `input_fn`, and opens what evaluates, with the cap that was found."""
+        raise NotImplementedError
+
+    def _shape_of(self, batch: Any) -> device_cap.Shape:
+        raise NotImplementedError
+
+    @property
+    def _finds_cap(self) -> bool:
+        return self._config.batching_for("train").finds_cap
+
+    @property
+    def _is_in_cluster(self) -> bool:
+        return self._feed.workers > 1
 
     def _is_due(self, every: int | None) -> bool:
         return bool(every and self.state.update % every == 0)

@@ -103,7 +103,8 @@ def explaining_failures(strategy: tf.distribute.Strategy) -> Iterator[None]:
         yield
     except tf.errors.ResourceExhaustedError as error:
         raise Error(
-            f"{error.message}\nA device ran out of memory. Lower batching.max_tokens_per_device "
+            f"{error.message}\nA device ran out of memory. Lower batching.max_tokens_per_device, "
+            "or set it to auto, "
             "and run the same command: it resumes, and the updates stay the same."
         ) from None
     except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import keras
 import tensorflow as tf
@@ -10,6 +10,8 @@ import tensorflow as tf
 from tfseq.config import Config, Mode
 from tfseq.config.training import ModelPlugin
 from tfseq.errors import Error, PluginError
+from tfseq.pipeline.arriving import ArrivingLines
+from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.pipeline.serving import Preprocessor
 from tfseq.tables.keys import keys_of
@@ -144,6 +146,14 @@ class Task:
         return other_data.corpus_at(
             self.config, list(inference.input_columns(self)), path, mode, reference
         )
+
+    def arriving_lines(self, pipe: IO[bytes]) -> ArrivingLines | None:
+        """The batches of a pipe, if each of its lines is all that a prediction needs."""
+        if not self.inherits("predict") or any(x.is_jinja for x in self.config.features.values()):
+            return None
+        request = Request(self.config, inference.input_features(self))
+        is_plain = request.is_one_text and "files" in self.corpus_at("-", "infer")
+        return ArrivingLines(self.config, request, pipe) if is_plain else None
 
     def serving_function(self) -> tf.types.experimental.PolymorphicFunction:
         """From raw columns to a dict of outputs, with an input signature."""

@@ -81,6 +81,7 @@ class Updater:
         if jit_compile:
             self._differentiate = tf.function(self._gradients_of, autograph=False, jit_compile=True)
         self._reached: set[str] = set()
+        self._clear_function: Callable[[], Any]
         if at_once:
             self._whole_function = self._on_replicas(
                 self._whole, [batch_spec, _SEED, tf.TensorSpec([4], tf.float32)]
@@ -103,6 +104,12 @@ class Updater:
         for batch in batches:
             self.step(batch, turn.done, turn.loss_scale)
         return self.apply(turn.done + 1, turn.rate, turn.loss_scale, *turn.status())
+
+    def begin_anew(self, batch_spec: Any) -> None:
+        """Forgets the steps of this update. Those to come may have other shapes."""
+        self._steps = 0
+        self._clear_function()
+        self.step_function = self._on_replicas(self._step, [batch_spec, _SEED, _SCALAR])
 
     def step(self, batch: Batch, update: int, loss_scale: float) -> None:
         self.step_function(batch, self._seed(update), loss_scale)

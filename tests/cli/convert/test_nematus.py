@@ -108,3 +108,9 @@ def test_defaults_that_are_not_ours_are_carried_or_reported(convert):
     config, report = convert(f"--nematus_flags={flags}", "--overwrite")
     assert (config.decoding.length_penalty, config.training.adam_beta2) == (1, 0.9)
     assert "output layer" not in report
+
+
+def test_bpe_codes_go_to_both_sides(convert):
+    config, report = convert("--nematus_flags=--batch_size 8", "--bpe_codes=/codes")
+    assert {(x.type, x.codes) for x in config.tokenizers.values()} == {("subword_nmt", "/codes")}
+    assert "as they were before BPE" in report

@@ -188,7 +188,16 @@ def test_another_optimizers_rate_is_not_given_to_adam(convert):
         ),
         ({"type": "OpenNMTTokenizer", "params": OPTIONS}, {"type": "opennmt", **OPTIONS}, None),
         ('{"mode": "aggressive"}', {"type": "opennmt", "mode": "aggressive"}, None),
-        ({"bpe_model_path": "codes"}, {"type": "opennmt"}, "bpe_model_path: 'codes' (THE TOKENS"),
+        (
+            {"bpe_model_path": "/codes", "bpe_vocab_path": "/n", "bpe_vocab_threshold": 5},
+            {"bpe_model_path": "/codes", "vocabulary_path": "/n", "vocabulary_threshold": 5},
+            None,
+        ),
+        (
+            {"mode": "space", "bpe_model_path": "/codes", "joiner": "@@", "joiner_annotate": True},
+            {"type": "subword_nmt", "codes": "/codes"},
+            "as subword-nmt does",
+        ),
         ({"mode": "char"}, {"type": "whitespace"}, "mode: 'char' (THE TOKENS"),
         (
             {"type": "CharacterTokenizer"},

@@ -1,10 +1,11 @@
+import collections
 import itertools
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfseq.training.models.search import beam_search
+from tfseq.training.models.search import beam_search, sampling
 
 EOS, START, IDS, STATES = 0, 1, 4, 101
 
@@ -15,12 +16,17 @@ def random_models(rows, seed):
     return tf.nn.log_softmax(logits.astype(np.float32)).numpy()
 
 
-def search(models, limits, beam_size, length_penalty):
-    def step(source, past, ids, position):
-        past = (past * 7 + tf.reshape(ids, [-1])) % STATES
-        found = tf.gather(source, tf.reshape(past, tf.shape(ids)), batch_dims=1)
-        return tf.reshape(found, [-1, IDS]), past
+def step(source, past, ids, position):
+    past = (past * 7 + tf.reshape(ids, [-1])) % STATES
+    found = tf.gather(source, tf.reshape(past, tf.shape(ids)), batch_dims=1)
+    return tf.reshape(found, [-1, IDS]), past
 
+
+def search(*arguments):
+    return searched(*arguments).ids.to_list()
+
+
+def searched(models, limits, beam_size, length_penalty, n_best=1):
     return beam_search(
         step,
         tf.constant(models),
@@ -30,7 +36,8 @@ def search(models, limits, beam_size, length_penalty):
         eos_id=EOS,
         beam_size=beam_size,
         length_penalty=length_penalty,
-    ).to_list()
+        n_best=n_best,
+    )
 
 
 def following(model, prefix):
@@ -71,3 +78,40 @@ def test_the_length_penalty_favours_the_longer(penalty, expected):
     model = np.log(np.tile(np.float32([0.7, 0.1, 0.1, 0.1]), (1, STATES, 1)))
     model[0, START] = np.log([0.4, 0.05, 0.5, 0.05])
     assert search(model, [5], 2, penalty) == [expected]
+
+
+def test_a_beam_that_holds_everything_lists_the_likeliest_in_order():
+    models = random_models(10, 2)
+    found = searched(models, [4] * 10, 128, 0.0, n_best=6)
+    bodies = [ids for size in range(5) for ids in itertools.product(range(1, IDS), repeat=size)]
+    for row, model in enumerate(models):
+        scored = sorted(((score(model, (*x, EOS)[:4]), list(x)) for x in bodies), reverse=True)
+        own = slice(6 * row, 6 * row + 6)
+        assert found.ids[own].to_list() == [ids for _, ids in scored[:6]]
+        np.testing.assert_allclose(found.log_probabilities[own], [x for x, _ in scored[:6]], 1e-5)
+
+
+@pytest.mark.parametrize(("temperature", "top_k"), [(1.0, None), (0.5, None), (2.0, 2)])
+def test_samples_come_as_often_as_the_model_says(temperature, top_k):
+    (model,), count = random_models(1, 3), 6000
+    found = beam_search(
+        sampling(step, temperature, top_k),
+        (tf.constant([model] * count), tf.range(count, dtype=tf.int64)),
+        tf.zeros([count], tf.int32),
+        tf.fill([count], 2),
+        start_id=START,
+        eos_id=EOS,
+        beam_size=1,
+        length_penalty=1.0,
+    )
+
+    def chance(ids, place):
+        logits = following(model, ids[:place])
+        weights = np.exp(logits / temperature) * (logits >= np.sort(logits)[-(top_k or IDS)])
+        return weights[ids[place]] / weights.sum()
+
+    drawn = [(*ids, EOS)[:2] for ids in found.ids.to_list()]
+    for ids, times in collections.Counter(drawn).items():
+        expected = np.prod([chance(ids, place) for place in range(len(ids))])
+        assert expected and times / count == pytest.approx(expected, abs=0.02)
+    np.testing.assert_allclose(found.log_probabilities, [score(model, x) for x in drawn], 1e-5)

@@ -25,6 +25,12 @@ def define_flags(flags: absl_flags.FlagValues) -> None:
         flag_values=flags,
     )
     absl_flags.DEFINE_string(
+        "bpe_codes",
+        None,
+        "For Nematus: the codes of subword-nmt or fastBPE, which tfseq is then to apply.",
+        flag_values=flags,
+    )
+    absl_flags.DEFINE_string(
         "output", None, "The tfseq config to write.", flag_values=flags, required=True
     )
     absl_flags.DEFINE_bool("overwrite", False, "Replace files that exist.", flag_values=flags)
@@ -63,8 +69,8 @@ def run(flags: absl_flags.FlagValues) -> None:
     beside = os.path.dirname(flags.config[0]) if flags.config else ""
     folders = [*filter(None, [flags.data_dir]), "", beside]
     if opennmt.is_opennmt(given):
-        if flags.nematus_flags:
-            raise ConfigError("--config is OpenNMT-tf's. Remove it, or --nematus_flags.")
+        for name in filter(lambda name: flags[name].value, ("nematus_flags", "bpe_codes")):
+            raise ConfigError(f"--config is OpenNMT-tf's. Remove it, or --{name}.")
         conversion = opennmt.from_opennmt(
             given, flags.output, folders, flags.devices, flags.model_type, flags.auto_config
         )
@@ -77,7 +83,9 @@ def run(flags: absl_flags.FlagValues) -> None:
         if flags.model_type or flags.auto_config is not None:
             raise ConfigError("--model_type and --auto_config are for OpenNMT-tf. Remove them.")
         given |= nematus.parse_flags(flags.nematus_flags) if flags.nematus_flags else {}
-        conversion = nematus.from_nematus(given, flags.output, folders, flags.devices)
+        conversion = nematus.from_nematus(
+            given, flags.output, folders, flags.devices, flags.bpe_codes
+        )
     conversion.save(flags.overwrite, common.overrides(flags))
     written = ", ".join([flags.output, *conversion.files])
     print(visible_lines(f"{conversion.report()}\nWrote {written}."))

@@ -122,7 +122,11 @@ def _number_or_text(word: str) -> Any:
 
 
 def from_nematus(
-    given: Mapping[str, Any], output: str, folders: Sequence[str], devices: int | None = None
+    given: Mapping[str, Any],
+    output: str,
+    folders: Sequence[str],
+    devices: int | None = None,
+    codes: str | None = None,
 ) -> Conversion:
     settings = Settings({**given, **({"--devices": devices} if devices else {})}, _OLDER_NAMES)
     settings.defaults = dict(_DEFAULTS)
@@ -130,6 +134,13 @@ def from_nematus(
     conversion.reasons |= _REASONS
     for step in (_features, _data, _batching, _model, _training):
         step(conversion)
+    if codes:
+        for feature in conversion.config["features"].values():
+            feature["tokenizer"] |= {"type": "subword_nmt", "codes": conversion.rebase(codes)}
+        conversion.notes.append(
+            "tfseq applies the BPE codes itself. Under `data`, name the files as they were before "
+            "BPE. If they were cut with --vocabulary, add `counts` and `vocabulary_threshold`."
+        )
     return conversion
 
 

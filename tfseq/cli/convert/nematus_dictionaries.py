@@ -29,8 +29,8 @@ def vocabulary(conversion: Conversion, side: str, path: str | None, limit: int |
         lines.append(f"{token}\n")
     conversion.notes.append(
         "The dictionaries became lists of tokens beside this config. Words and EOS keep their "
-        "ids; padding takes UNK's, and UNK comes after the last. To score whole words, set the "
-        "target tokenizer's `undo`, such as '@@'."
+        "ids; padding takes UNK's, and UNK comes after the last. To read and score whole words, "
+        "convert with --bpe_codes, or set the target tokenizer's `undo`, such as '@@'."
     )
     return conversion.add_file(f"{side}.vocab", "".join(lines))
 

@@ -8,10 +8,11 @@ from tfseq.cli.convert.settings import read_settings
 from tfseq.errors import ConfigError, VocabularyError, suggest
 from tfseq.support.files import is_there
 from tfseq.support.settings import Natural
+from tfseq.tokenizers.codes.subword_nmt import MARKER
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.sentencepiece.model import read_model
 from tfseq.tokenizers.vocabulary import read_tokens
-from tfseq.tokenizers.whitespace import SPECIALS
+from tfseq.tokenizers.word_lists import SPECIALS
 
 _MODES = ("aggressive", "conservative", "space", "char", "none")
 _OPTIONS = ("joiner_annotate", "segment_numbers", "segment_alphabet_change")
@@ -51,8 +52,36 @@ def tokenizer(conversion: Conversion, side: str) -> dict[str, Any]:
             settings.take(f"{prefix}mode", str)
         if mode in ("aggressive", "conservative"):
             options = {name: True for name in _OPTIONS if settings.take(prefix + name, bool)}
-            return {"type": "opennmt", "vocabulary": vocabulary, "mode": mode, **options}
+            bpe = _bpe(conversion, side, prefix, "bpe_model_path", "vocabulary_path")
+            return {"type": "opennmt", "vocabulary": vocabulary, "mode": mode, **options, **bpe}
+        wanted = {"mode": "space", "joiner": MARKER, "joiner_annotate": True}
+        is_alike = all(settings.peek(prefix + name) == wanted[name] for name in wanted)
+        if is_alike and (bpe := _bpe(conversion, side, prefix, "codes", "counts")):
+            for name in wanted:
+                settings.take(prefix + name, Any)
+            conversion.notes.append(
+                f"The {side}'s codes are applied as subword-nmt does, from which the OpenNMT "
+                "Tokenizer differs in a few words. `tfseq check --tokenized` shows them."
+            )
+            return {"type": "subword_nmt", "vocabulary": vocabulary, **bpe}
     return {"type": "whitespace", "vocabulary": vocabulary}
+
+
+def _bpe(
+    conversion: Conversion, side: str, prefix: str, codes_key: str, counts_key: str
+) -> dict[str, Any]:
+    """The keys for its BPE codes, if it has any. Two of its options have an older name too."""
+    settings = conversion.settings
+    if not (codes := settings.take(f"{prefix}bpe_model_path", str)):
+        return {}
+    found: dict[str, Any] = {codes_key: conversion.rebase(codes)}
+    for name in ("bpe_vocab", "vocabulary"):
+        if counts := settings.take(f"{prefix}{name}_path", str):
+            found[counts_key] = conversion.rebase(counts)
+            found["vocabulary_threshold"] = settings.take(f"{prefix}{name}_threshold", Natural) or 0
+    if dropout := settings.take(f"{prefix}bpe_dropout", float):
+        conversion.set(f"features.{side}.sampling", {"dropout": dropout})
+    return found
 
 
 def _read_options(conversion: Conversion, key: str, named: str) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from tfseq.corpus.formats import (
     parquet,
     squad,
     tfrecord,
+    tmx,
+    wmt,
 )
 from tfseq.corpus.formats.base import FormatKind
 
@@ -26,5 +28,7 @@ FORMATS: dict[str, FormatKind] = {
     "tfrecord": tfrecord.TFRECORD,
     "conll": conll.CONLL,
     "conllu": conll.CONLL,
+    "tmx": tmx.TMX,
+    "wmt": wmt.WMT,
     "documents": documents.DOCUMENTS,
 }

@@ -5,26 +5,31 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfseq.support.ragged import joined, row_numbers
-from tfseq.tokenizers.characters import previous, unicode_tables
+from tfseq.tokenizers.characters import look_up, previous, unicode_tables
+from tfseq.tokenizers.codes.segmenting import Dialect, Words
+from tfseq.tokenizers.codes.tokenizer import Bpe, CodesTokenizer, Cut, matches
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.opennmt.rules import CLOSE, ESCAPES, OPEN, Category, RuleOptions, split_each
-from tfseq.tokenizers.whitespace import LookupTokenizer
+from tfseq.tokenizers.word_lists import WordList
 from tfseq.tokenizers.words import by_word, replace_rows, singly
 
 # A shortcut for the commonest words: Latin or Cyrillic letters alone are one token in every mode.
 _ONE_TOKEN = "[A-Za-zÀ-ÖØ-öø-ž]+|[\u0400-\u0481]+"
 
 
-class OpenNMTTokenizer(LookupTokenizer):
-    def __init__(self, tokens: list[str], config: RuleOptions) -> None:
-        super().__init__(tokens, config.model_dump(exclude={"vocabulary"}, exclude_defaults=True))
+class OpenNMTTokenizer(CodesTokenizer):
+    def __init__(self, words: WordList, config: RuleOptions, bpe: Bpe | None) -> None:
+        rules = config.model_dump(
+            include={"type", *RuleOptions.model_fields}, exclude_defaults=True
+        )
+        super().__init__(words, rules, bpe)
         self._config = config
 
-    def to_pieces(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return split(texts, self._config)
+    def _split(self, texts: tf.Tensor, cut: Cut) -> tf.RaggedTensor:
+        return split(texts, self._config, cut)
 
-    def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return split(texts, self._config, then=self._look_up)
+    def _are_joined(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return matches(left, f".*{JOINER}") | matches(right, f"{JOINER}.*")
 
     def from_pieces(self, pieces: tf.RaggedTensor) -> tf.Tensor:
         tokens = pieces.values
@@ -58,6 +63,31 @@ def split(
 
     # A space carries the mark after it, and ends neither a placeholder nor what a NUL hides.
     return by_word(split_units, texts, bound=rf"(?s)[{_marks()}].*|\C*[{OPEN}\x00]\C*")
+
+
+def dialect(config: RuleOptions) -> Dialect:
+    """How it applies BPE codes. It cuts no placeholder, and parts no letter from its marks."""
+
+    def words_of(tokens: tf.Tensor) -> Words:
+        leads, trails = matches(tokens, f"{JOINER}.+"), matches(tokens, f".+{JOINER}")
+        return Words(tf.strings.regex_replace(tokens, f"^{JOINER}|{JOINER}$", ""), leads, trails)
+
+    def continues_letter(codes: tf.RaggedTensor) -> tf.Tensor:
+        is_mark = look_up(unicode_tables("opennmt")["kinds"], codes.values) == Category.MARK
+        column = tf.ragged.range(codes.row_lengths()).values
+        # An escaped space is its sign and four digits.
+        escapes = [(tf.roll(codes.values, x, 0) == ord("％")) & (column >= x) for x in range(1, 5)]
+        return is_mark & (column > 0) | tf.reduce_any(escapes, 0)
+
+    marker = JOINER if config.joiner_annotate else ""
+    return Dialect(
+        marker,
+        merges_by_text=True,
+        continues_letter=continues_letter,
+        continuing=f"[％{_marks()}]",
+        words_of=words_of,
+        whole=f".*{OPEN}.*{CLOSE}.*",
+    )
 
 
 def _marks() -> str:

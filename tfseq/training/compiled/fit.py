@@ -19,9 +19,10 @@ from tfseq.support.writing import remove
 from tfseq.training import schedule, strategies
 from tfseq.training.checkpoints import Fitted
 from tfseq.training.compiled import scoring
-from tfseq.training.compiled.batches import Inputs, Target
+from tfseq.training.compiled.batches import ROW_SIZE, ROWS, Inputs, Target
 from tfseq.training.compiled.callbacks import Memory, for_worker
 from tfseq.training.compiled.task import CompiledTask, check_compiled, strategy_of
+from tfseq.training.device_cap import Shape
 from tfseq.training.model_dir import config_for
 from tfseq.training.optimizers import rate_variables
 from tfseq.training.run import Run
@@ -166,6 +167,7 @@ class _Fit(Run):
             config, model_dir, strategy, precision, scoring.for_backend(config, "train"), new_phase
         )
         self.task = task = CompiledTask(config, "train", model)
+        self._arranged_as = target, inputs
         self._feed = scoring.feed_for(task, self.input_fn, target, inputs)
         self._begin(restart_data, "{}=True".format)
         if self._latest and not self.state.fitted:
@@ -173,13 +175,13 @@ class _Fit(Run):
                 f"{model_dir} holds a run of `tfseq train`. Give fit another model_dir; "
                 "training.init_from can start from these weights."
             )
-        self._scorer = (
-            scoring.Scorer(task, "eval", target, inputs) if config.has_data("eval") else None
-        )
+        self._scorer = self._scorer_of_eval()
         batching = config.batching_for("train")
         if scoring.is_on_jax():
             from tfseq.training.compiled.on_jax import JaxUpdater
 
+            if batching.finds_cap:
+                raise ConfigError("On JAX, max_tokens_per_device cannot be auto. Give a number.")
             self.updater = JaxUpdater(task, batching)
         else:
             has_cap = batching.max_tokens_per_device or batching.max_sentences_per_device
@@ -220,6 +222,22 @@ class _Fit(Run):
     def delete_checkpoints(self) -> None:
         if self._is_chief and self._latest:
             remove(os.path.dirname(self._latest))
+
+    def _scorer_of_eval(self) -> scoring.Scorer | None:
+        if not self._config.has_data("eval"):
+            return None
+        return scoring.Scorer(self.task, "eval", *self._arranged_as, self.state.found_cap)
+
+    def _open_feeds(self) -> None:
+        self._feed = scoring.feed_for(self.task, self.input_fn, *self._arranged_as)
+        self._scorer = self._scorer_of_eval()
+
+    def _shape_of(self, batch: Any) -> Shape:
+        inputs, sizes = (
+            self._feed.on_each_replica(tf.nest.flatten(batch[key])[0]) for key in (ROWS, ROW_SIZE)
+        )
+        shapes = (Shape(len(x), int(size)) for x, size in zip(inputs, sizes, strict=True))
+        return max(shapes, key=lambda shape: shape.tokens)
 
     @property
     def _is_over(self) -> bool:

@@ -48,9 +48,16 @@ def feed_for(task: CompiledTask, input_fn: InputFn, target: Target, inputs: Inpu
 class Scorer:
     """Scores on all devices and workers, each of which gets the same result."""
 
-    def __init__(self, task: CompiledTask, mode: Mode, target: Target, inputs: Inputs) -> None:
+    def __init__(
+        self,
+        task: CompiledTask,
+        mode: Mode,
+        target: Target,
+        inputs: Inputs,
+        found_cap: int | None = None,
+    ) -> None:
         self._task, self._batching = task, task.config.batching_for(mode)
-        input_fn = make_input_fn(for_backend(task.config, mode), mode)
+        input_fn = make_input_fn(for_backend(task.config.with_found_cap(found_cap), mode), mode)
         if not any(input_fn.split.sizes):
             raise DataError(f"data.{mode} holds no examples. Check its files.")
         self._dataset = feed_for(task, input_fn, target, inputs).dataset

@@ -63,6 +63,9 @@ class CompiledTask(Task):
         given = self.model._compile_loss._user_loss_weights
         self._loss_weights = self._for_targets(1.0 if given is None else given, "loss weights")
         x, y, weights = keras.tree.map_structure(ops.convert_to_tensor, batch[ROWS])
+        if self.config.batching_for("train").finds_cap:
+            # The whole batch may not fit.
+            x, y, weights = keras.tree.map_structure(lambda each: each[:1], (x, y, weights))
         with strategy_of(self.model).scope():
             outputs = self.model(x, training=False)
         parts, in_order = (

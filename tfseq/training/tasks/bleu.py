@@ -5,6 +5,7 @@ import re
 
 import sacrebleu
 
+from tfseq.corpus.segments import is_sgml, segments_of
 from tfseq.errors import ConfigError, DataError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.support.lines import read_lines
@@ -27,9 +28,7 @@ def references(input_fn: InputFn) -> list[list[str]]:
     corpora, sizes = input_fn.config.split("eval").corpora, input_fn.split.sizes
     for corpus, size, end in zip(corpora, sizes, itertools.accumulate(sizes), strict=True):
         for path in corpus.extra_references or ():
-            chunks = read_lines(path, corpus.encoding, corpus.max_line_bytes)
-            lines = [line for chunk in chunks for line in chunk][: corpus.limit]
-            refuse_markup(path, "".join(lines[:1]).encode())
+            lines = _lines_of(path, corpus.encoding, corpus.max_line_bytes)[: corpus.limit]
             if len(lines) != size:
                 raise DataError(
                     f"{path} has {len(lines):,} lines, but its corpus has {size:,} examples. Give "
@@ -39,6 +38,14 @@ def references(input_fn: InputFn) -> list[list[str]]:
                 own += [line] if line.strip() else []
     marker = getattr(input_fn.config.features["target"].tokenizer, "undo", None)
     return [_as_words(own, marker) for own in found] if marker else found
+
+
+def _lines_of(path: str, encoding: str, max_bytes: int) -> list[str]:
+    if is_sgml(path):
+        return [each.text for each in segments_of(path, encoding, max_bytes)]
+    lines = [line for chunk in read_lines(path, encoding, max_bytes) for line in chunk]
+    refuse_markup(path, "".join(lines[:1]).encode())
+    return lines
 
 
 def word_splitter(input_fn: InputFn, expected: list[list[str]]) -> str:

@@ -1,24 +1,27 @@
 """Translation: the Transformer's loss, its beam search and its scores."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
 import tensorflow as tf
 
 from tfseq.adapters.ordering import restore_order
 from tfseq.config import Mode
+from tfseq.corpus.settings import format_of_suffix
 from tfseq.errors import ConfigError
 from tfseq.pipeline import task_rules
+from tfseq.pipeline.arriving import ArrivingLines
 from tfseq.pipeline.export_requests import Request
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.support.log import logger
-from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
+from tfseq.support.randomness import mixed, random_numbers
 from tfseq.tokenizers import Tokenizer
-from tfseq.training.inference import Batch, Scores, Sums
+from tfseq.training.inference import Batch, Scores, Sums, counted
 from tfseq.training.models import ops
 from tfseq.training.models.layers import TokenPlaces
-from tfseq.training.models.search import beam_search
+from tfseq.training.models.search import Step, beam_search, sampling
 from tfseq.training.models.transformer import EncodedSource, Transformer
 from tfseq.training.tasks import bleu
 from tfseq.training.tasks.reference import ReferenceTask, ScoresAndLines
@@ -26,6 +29,26 @@ from tfseq.training.tasks.reference import ReferenceTask, ScoresAndLines
 _EXTRA_LENGTH = 10
 _READ = ("source", "target", "weight")
 _IDS_AND_LENGTHS = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
+_INPUTS = [tf.TensorSpec([None], tf.int64), *_IDS_AND_LENGTHS * 2]
+
+
+class Search(NamedTuple):
+    """How many translations to find for a source. With a temperature they are drawn at random."""
+
+    n_best: int = 1
+    temperature: float | None = None
+    top_k: int | None = None
+    seed: int = 0
+
+
+class Translated(NamedTuple):
+    text: str
+    log_probability: float
+    # That divided by the length penalty.
+    score: float
+
+
+_BEST = Search()
 
 
 class Translation(ReferenceTask):
@@ -40,11 +63,15 @@ class Translation(ReferenceTask):
         self._start_id = target.eos_id if target.bos_id is None else target.bos_id
         if unread := [name for name in config.features if name not in _READ]:
             logger.warning(f"The translation model does not read the feature {', '.join(unread)}.")
-        self._translate = tf.function(self._translate_ids, _IDS_AND_LENGTHS * 2, autograph=False)
         source_rows = None if source.fingerprint == target.fingerprint else source.vocab_size
         return Transformer(self.size, source_rows, target.vocab_size, config.seed, self.precision)
 
     def loss(self, batch: Batch, training: bool) -> Sums:
+        losses, _, count = self._token_losses(batch, training)
+        return tf.reduce_sum(losses), tf.reduce_sum(count)
+
+    def _token_losses(self, batch: Batch, training: bool) -> tuple[tf.Tensor, ...]:
+        """The weighted losses of the target's tokens, their rows, and the tokens in each row."""
         noise = self.noise(training)
         source = self._encode(batch["source_ids"], _layout(batch, "source"), noise)
         labels, layout = tf.cast(batch["target_ids"], tf.int64), _layout(batch, "target")
@@ -63,12 +90,28 @@ class Translation(ReferenceTask):
         if "target_loss_mask" in batch:
             counts = tf.reshape(batch["target_loss_mask"], [-1])
             weights, real = weights * counts, real & (counts > 0)
+        places = tf.range(tf.size(real, tf.int64))
         if not self.config.batching_for("train").fixed_shapes:
             places = tf.where(real)[:, 0]
             states, labels, weights = (tf.gather(x, places) for x in (states, labels, weights))
         table = tf.convert_to_tensor(self.model.embedding.table.value)
         losses = ops.cross_entropy(tf.identity(states), table, labels, self.smoothing(training))
-        return tf.reduce_sum(losses * weights), tf.reduce_sum(tf.cast(real, tf.float32))
+        shape = tf.shape(segments, tf.int64)
+        counts = tf.reduce_sum(tf.reshape(tf.cast(real, tf.float32), shape), 1)
+        return losses * weights, places // shape[1], counts
+
+    def log_probabilities(self, input_fn: InputFn) -> Iterator[tuple[float, int]]:
+        """Yields that of each pair's target, and its number of tokens, in input order."""
+        task_rules.require_features(input_fn, "source", "target")
+
+        @tf.function(input_signature=[input_fn().element_spec], autograph=False)
+        def score(batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+            unweighted = batch | {"weight": tf.ones_like(batch["weight"])}
+            losses, rows, counts = self._token_losses(unweighted, training=False)
+            return -tf.math.unsorted_segment_sum(losses, rows, tf.size(counts)), counts
+
+        scored = ((batch, score(batch)) for batch in counted(input_fn(), "Scoring"))
+        return ((float(total), int(count)) for total, count in restore_order(scored))
 
     def evaluate(self, input_fn: InputFn) -> Scores:
         task_rules.check_scorable(input_fn)
@@ -88,17 +131,23 @@ class Translation(ReferenceTask):
 
     def predict(self, input_fn: InputFn) -> Iterator[str]:
         task_rules.require_features(input_fn, "source")
+        return (own[0].text for own in self.translations(counted(input_fn(), "Translating")))
 
-        def translated() -> Iterator[tuple[Batch, Any]]:
-            with progress("Translating", unit="lines") as advance:
-                for batch in input_fn():
-                    lines = self._translate(*self._inputs_in(batch)).numpy()
-                    advance(len(lines))
-                    yield batch, lines
-
-        return (line.decode() for line in restore_order(translated()))
+    def translations(
+        self, batches: Iterable[Batch], search: Search = _BEST
+    ) -> Iterator[list[Translated]]:
+        """Yields those of each source, in input order."""
+        if search not in self.graphs:
+            translate = functools.partial(self._translate, search)
+            self.graphs[search] = tf.function(translate, _INPUTS, autograph=False)
+        graph = self.graphs[search]
+        found = ((each, graph(each["index"], *self._inputs_in(each))) for each in batches)
+        for texts, *figures in restore_order(found):
+            yield list(map(Translated, map(bytes.decode, texts), *figures))
 
     def corpus_at(self, path: str, mode: Mode, reference: str | None = None) -> dict[str, Any]:
+        if not reference and format_of_suffix(path) in ("tmx", "wmt"):
+            return super().corpus_at(path, mode)
         if mode == "eval" and not reference:
             raise ConfigError("--input needs --reference, its correct translations.")
         source, *others = self.config.row_settings.columns_of("source")
@@ -110,12 +159,21 @@ class Translation(ReferenceTask):
         (target,) = self.config.row_settings.columns_of("target")
         return {"files": {source: path} | ({target: reference} if reference else {})}
 
+    def arriving_lines(self, pipe: IO[bytes]) -> ArrivingLines | None:
+        request = self._request()
+        return ArrivingLines(self.config, request, pipe) if request.is_one_text else None
+
+    def _request(self) -> Request:
+        return Request(self.config, ["source", "target"] if self._has_prompt else ["source"])
+
     def serving_function(self) -> Callable:
-        request = Request(self.config, ["source", "target"] if self._has_prompt else ["source"])
+        request = self._request()
         preprocess = self.preprocessor(request)
 
         def serve(columns: Examples) -> Batch:
-            return {"translation": self._translate_ids(*self._inputs_in(preprocess(columns)))}
+            batch = preprocess(columns)
+            texts, *_ = self._translate(_BEST, batch["index"], *self._inputs_in(batch))
+            return {"translation": texts[:, 0]}
 
         return request.function(serve, request.lone_text_as("text"))
 
@@ -148,31 +206,56 @@ class Translation(ReferenceTask):
         layout = layout._replace(segments=tf.maximum(layout.segments, first))
         return self.model.encode(tf.cast(ids, tf.int64), layout, noise)
 
-    def _translate_ids(
-        self, ids: tf.Tensor, length: tf.Tensor, prompts: tf.Tensor, prompt_length: tf.Tensor
-    ) -> tf.Tensor:
-        decoding, target = self.config.decoding, self.encoders["target"]
+    def _translate(
+        self,
+        search: Search,
+        index: tf.Tensor,
+        ids: tf.Tensor,
+        length: tf.Tensor,
+        prompts: tf.Tensor,
+        prompt_length: tf.Tensor,
+    ) -> tuple[tf.Tensor, ...]:
+        """The fields of `Translated`, each of the shape `[rows, n_best]`."""
+        decoding, target, n_best = self.config.decoding, self.encoders["target"], search.n_best
         limits = tf.cast(tf.cast(length, tf.float32) * decoding.max_length_ratio, tf.int32)
         limits += _EXTRA_LENGTH
         if target.room is not None:
             limits = tf.minimum(limits, target.room + 1 - prompt_length)
         blank = length <= self.encoders["source"].marks
-        found = beam_search(
-            self.model.step,
-            self._encode(ids, TokenPlaces.padded(ids, length)),
-            self.model.empty_past(tf.size(length) * decoding.beam_size),
+        limits, given = (
             tf.where(blank, 1, limits),
+            tf.RaggedTensor.from_tensor(prompts, prompt_length),
+        )
+        source: Any = self._encode(ids, TokenPlaces.padded(ids, length))
+        step: Step = self.model.step
+        beam_size = max(decoding.beam_size, n_best)
+        if search.temperature:
+            # Each sample is a row of its own, with a beam of one.
+            rows = tf.repeat(tf.range(tf.size(index)), n_best)
+            source, limits, given, index = tf.nest.map_structure(
+                lambda each: tf.gather(each, rows), (source, limits, given, index)
+            )
+            draw = mixed(index, tf.range(tf.size(rows)) % n_best)
+            source = source, random_numbers([search.seed], draw)
+            step, beam_size = sampling(step, search.temperature, search.top_k), 1
+        found = beam_search(
+            step,
+            source,
+            self.model.empty_past(tf.size(limits) * beam_size),
+            limits,
             start_id=self._start_id,
             eos_id=self._eos_id,
-            beam_size=decoding.beam_size,
+            beam_size=beam_size,
             length_penalty=decoding.length_penalty,
-            prompts=tf.RaggedTensor.from_tensor(prompts, prompt_length)
-            if self._has_prompt
-            else None,
+            prompts=given if self._has_prompt else None,
+            n_best=min(n_best, beam_size),
         )
         # Byte fallback can spell a line break, which would misalign every later line.
-        lines = tf.strings.regex_replace(self._tokenizer("target").decode(found), "[\r\n]", " ")
-        return tf.where(blank, "", lines)
+        lines = tf.strings.regex_replace(self._tokenizer("target").decode(found.ids), "[\r\n]", " ")
+        return tuple(
+            tf.where(blank[:, None], tf.zeros([], each.dtype), tf.reshape(each, [-1, n_best]))
+            for each in (lines, found.log_probabilities, found.scores)
+        )
 
 
 def _layout(batch: Batch, name: str) -> TokenPlaces:
