@@ -34,6 +34,7 @@ PEER_RATIOS = (
     ("tfseq sorted, prepared", "OpenNMT-tf, pre-tokenized"),
     ("tfseq sorted, prepared", "datasets, by rows"),
     ("tfseq sorted, prepared", "datasets, by shards"),
+    ("tfseq sorted, prepared, NumPy", "datasets, by shards"),
 )
 
 
@@ -59,6 +60,7 @@ def peers(space, arguments):
     tokenized = {
         "OpenNMT-tf, pre-tokenized": {"contestant": "opennmt", "tokenizer": "pieces"},
         "tfseq sorted, prepared": ours("sorted", prepared=True),
+        "tfseq sorted, prepared, NumPy": ours("sorted", prepared=True, options={"numpy": True}),
         "datasets, by rows": {"contestant": "datasets"},
         "datasets, by shards": {"contestant": "datasets", "options": {"shards": True}},
         "tfseq buckets, prepared": ours("buckets", prepared=True),

@@ -15,12 +15,14 @@ import numpy as np
 import sentencepiece
 
 CONTESTANTS = pathlib.Path(__file__).parent / "contestants"
+NEWEST_TOKENIZERS = "tokenizers==1.0.1"
 PEERS = {
     # Without pkg_resources, its SentencePiece tokenizer fails to load.
     "opennmt": ["OpenNMT-tf[tensorflow]==2.32.0", "setuptools<80"],
     "seqio": ["seqio==0.0.20"],
     "grain": ["grain==0.2.19", "sentencepiece"],
     "datasets": ["datasets==5.2.0", "sentencepiece"],
+    "mapping": ["datasets==5.2.0", NEWEST_TOKENIZERS],
     "trl": ["trl==1.20.0", "datasets==5.2.0", "transformers==5.27.1", "torch==2.13.0"],
 }
 # tfseq's cache folders. Ids go into the second alone, so that an online run never finds any.
@@ -61,12 +63,15 @@ class Workspace:
         usual = {"tokenizer": tokenizer, "store": ONLINE, "epochs": 1, "launched": time.time()}
         return {**paths, **usual, **fields}
 
-    def measure(self, contestant, release=None, **fields):
+    def measure(self, contestant, release=None, modules=None, **fields):
         """Runs a contestant in a new process, and returns its figures.
 
-        With `release`, a commit of this repository, it imports that tfseq.
+        With `release`, a commit of this repository, it imports that tfseq. `modules` is a folder
+        of further packages.
         """
-        environment = os.environ | ({"PYTHONPATH": self._unpacked(release)} if release else {})
+        first = [self._unpacked(release)] if release else []
+        paths = [*first, *filter(None, [modules, os.environ.get("PYTHONPATH")])]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         command = [python_of(contestant, self.folder), CONTESTANTS / f"run_{contestant}.py"]
         done = subprocess.run(
             [*command, json.dumps(self.job(**fields))], capture_output=True, env=environment
@@ -133,6 +138,16 @@ class Workspace:
         """The list is in OpenNMT-tf's format, which tfseq reads too."""
         path = self.folder / f"{tokenizer}.txt"
         if path.exists():
+            return
+        if tokenizer == "default":
+            from tfseq.pipeline.vocabularies import build_vocabularies
+
+            model = {"type": "sentencepiece", "model": path.with_suffix(".model")}
+            corpus = {"files": {"text": self.corpus}}
+            build_vocabularies(
+                {"features": {"text": {"tokenizer": model}}, "data": {"train": corpus}}
+            )
+            path.touch()
             return
         if tokenizer == "opennmt":
             import pyonmttok

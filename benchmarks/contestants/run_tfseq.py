@@ -1,4 +1,6 @@
-"""tfseq. Its options are method, workers, resume, transform, sampling, train, batching, config."""
+"""tfseq. Its options are read by `config_of` and `build`."""
+
+import math
 
 import measure
 import numpy as np
@@ -47,15 +49,19 @@ def config_of(job):
 def build(job):
     workers = job.options.get("workers", 1)
     input_fn = make_input_fn(config_of(job), epochs=job.epochs, start=job.options.get("resume"))
-    return iter(input_fn(tf.distribute.InputContext(workers, 0, workers)))
+    context = tf.distribute.InputContext(workers, 0, workers)
+    return input_fn.numpy(context) if job.options.get("numpy") else iter(input_fn(context))
 
 
 def count(batch):
+    def values(key):
+        return batch[key] if isinstance(batch[key], np.ndarray) else batch[key].numpy()
+
     sides = ("source", "target")
     return (
-        np.count_nonzero(batch["index"].numpy() >= 0),
-        sum(batch[f"{side}_length"].numpy().sum() for side in sides),
-        sum(batch[f"{side}_ids"].shape.num_elements() for side in sides),
+        np.count_nonzero(values("index") >= 0),
+        sum(values(f"{side}_length").sum() for side in sides),
+        sum(math.prod(batch[f"{side}_ids"].shape) for side in sides),
     )
 
 

@@ -217,3 +217,32 @@ def test_ids_beyond_two_bytes(tmp_path, records, compare):
     rows = [{"text": " ".join(words[-count:])} for count in range(1, 60)]
     *_, batches, _ = compare(records({"text": {"tokenizer": tokenizer}}, rows), ("text",))
     assert batches[0]["text_ids"].max() >= 69_999
+
+
+@pytest.mark.parametrize(("method", "bos"), [("packed", True), ("concatenated", False)])
+def test_one_of_many_workers_reads_only_the_documents_of_its_rows(
+    small_model, tmp_path, method, bos
+):
+    texts = [" ".join(support.sentences(10 + 7 * (seed % 9), seed)) for seed in range(40)]
+    corpora = [{"records": [{"text": x} for x in own]} for own in (texts[:25], ["", *texts[25:]])]
+    tokenizer = {"type": "sentencepiece", "model": small_model}
+    config = {
+        "cache_dir": str(tmp_path),
+        "features": {
+            "text": {
+                "tokenizer": tokenizer,
+                "bos": bos,
+                "eos": True,
+                "max_length": 256,
+                "overflow": "split",
+            }
+        },
+        "data": {"train": {"corpora": corpora, "transforms": ["duplicates"]}},
+        "batching": {"method": method, "max_tokens": 256 * 6, "pool_size": 15},
+    }
+    last = tf.distribute.InputContext(5, 4, 5)
+    online = support.as_numpy(tfseq.make_input_fn(config, epochs=2)(last))
+    tfseq.prepare(config)
+    input_fn = tfseq.make_input_fn(config, epochs=2)
+    assert input_fn.phase.reader.sparing and len(online) > 30
+    assert support.same_batches(support.as_numpy(input_fn(last)), online)

@@ -1,5 +1,6 @@
 """The order of updates is a stored format: a position means nothing if the order moves."""
 
+import copy
 import json
 
 import pytest
@@ -53,3 +54,29 @@ def test_the_digests_notice_another_derivation_of_seeds(cases, monkeypatch):
     mixed = randomness.mixed
     monkeypatch.setattr(randomness, "mixed", lambda *vectors: mixed(*vectors[::-1]))
     assert not is_as_released("split", cases)
+
+
+def of_format_3(name, cases):
+    if name != "phases":
+        return cases[name][0]
+    config = copy.deepcopy(cases["split"][0])
+    first = config["data"]["train"]
+    second = {"files": {"text": first["files"]["text"].replace("documents.txt", "b.source")}}
+    phases = [{"weights": {0: 1, 1: 2}, "until": {"tokens": 30_000}}, {"temperature": 2}]
+    config["data"]["train"] = {"corpora": [first, second], "phases": phases, "weight_by": "tokens"}
+    config["data"]["eval"] = {"holdout": 20}
+    config["batching"] |= {"method": "concatenated"}
+    return config
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("split", "639c91d39a0dcc0d"),
+        ("many_bytes", "9ebd9f03e28a905a"),
+        ("phases", "67f7b7c41a296939"),
+    ],
+)
+def test_the_order_of_format_3_stays(name, expected, cases):
+    found = epochs.digest(of_format_3(name, cases), 1, None, ["index", "position", "text_ids"])
+    assert found["sha256"][:16] == expected

@@ -207,3 +207,29 @@ def test_wrong_files_are_named(small_model, tmp_path):
         load(tmp_path / "missing")
     with pytest.raises(tfseq.VocabularyError, match="Cannot read"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("options", [{}, {"symbols": ["ab", "<2de>"]}, {"model_type": "bpe"}])
+def test_a_model_that_vocab_builds_goes_by_word_to_the_same_ids(options, awkward_lines, tmp_path):
+    text = support.write_lines(tmp_path / "a", support.sentences(900) + ["    ba  ko\tö"] * 50)
+    settings = {"type": "sentencepiece", "model": str(tmp_path / "sp.model")}
+    config = {
+        "features": {"text": {"tokenizer": settings}},
+        "data": {"train": {"files": {"text": text}}},
+    }
+    build_vocabularies(config, size=600, **options)
+    reference, tokenizer = (
+        sentencepiece.SentencePieceProcessor(settings["model"]),
+        load(settings["model"]),
+    )
+    lines = [
+        *support.sentences(300, 1),
+        "     ba ko ",
+        "ba<2de> <2de>",
+        "<s> <0x41>",
+        *awkward_lines,
+    ]
+    lines = [line for line in lines if line.strip()]
+    assert tokenizer._goes_by_word and tokenizer.encode([" ", "\t\xa0", ""]).to_list() == [[]] * 3
+    assert not differing(tokenizer.encode(lines).to_list(), reference.encode(lines))
+    assert not differing(as_text(tokenizer.tokenize(lines)), reference.encode(lines, out_type=str))

@@ -1,35 +1,33 @@
 """Plan, split and pad: everything between a pool's rows and one worker's device batches."""
 
-from typing import NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
+from tfseq.batching import padding
 from tfseq.batching.budget import Budget
 from tfseq.batching.copies import identities
 from tfseq.batching.devices import Worker, split_updates
 from tfseq.batching.fitting import shape_lengths
 from tfseq.batching.nested import within_budget
 from tfseq.batching.packing import Packer
-from tfseq.batching.padding import Extents, extents_of, pad
+from tfseq.batching.padding import Padded
 from tfseq.batching.plan import Planner
 from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
 from tfseq.errors import ConfigError
+from tfseq.support.cores import usable_cores
 from tfseq.support.graphs import as_written
-from tfseq.support.ragged import Field, row_numbers, sorted_by, take
+from tfseq.support.ragged import Field, between, row_maxima, row_numbers, sorted_by, take
 from tfseq.support.randomness import permutation, random_numbers
 from tfseq.tables import keys
 from tfseq.tables.rows import Rows, RowShapes
 
-
-class Schedule(NamedTuple):
-    """One worker's share of a planned pool."""
-
-    # Its rows, batch after batch.
-    fields: dict[str, Field]
-    # These have an entry for each batch: where it lies, and its keys that describe the update.
-    extents: Extents
-    of_update: dict[str, tf.Tensor]
+# About how many tokens are gathered and padded at once.
+_TOKENS_AT_ONCE = 2**19
+_MOST_GROUPS_AT_ONCE = 8
+# Some batches, and their keys that describe the update.
+Group = tuple[Padded, dict[str, tf.Tensor]]
 
 
 class Batcher:
@@ -92,8 +90,11 @@ class Batcher:
 
     def schedule(
         self, rows: Rows, updates: tf.RaggedTensor, position: tf.Tensor, worker: Worker
-    ) -> Schedule:
-        """Splits the updates over devices. `position` has a row for each of them."""
+    ) -> tf.data.Dataset:
+        """Splits the updates over devices. `position` has a row for each of them.
+
+        Each element is a `Group` of one worker's batches. Only then are its tokens copied.
+        """
         update = row_numbers(updates)
         sizes = tf.gather(rows.sizes, updates.values)
         updates = updates.with_values(sorted_by(updates.values, update, sizes))
@@ -108,7 +109,6 @@ class Batcher:
             # Alone, a row of nested ids fits, whatever size its update's widest row gave it.
             allowed = tf.maximum(cap.rows(tf.gather(rows.sizes, updates.values)), 1)
         batches = split_updates(updates, allowed, worker)
-        fields = rows.take(batches.rows.values)
 
         summed = {
             keys.keys_of(name).update_tokens: lengths for name, lengths in rows.lengths.items()
@@ -122,21 +122,63 @@ class Batcher:
         }
         of_update = take({**totals, keys.POSITION: position}, batches.update)
         of_update[keys.ENDS_UPDATE] = batches.ends_update
-        shape = (
-            [tf.gather(each, batches.update) for each in (heights, largest)] if self._shapes else []
-        )
-        extents = extents_of(fields, batches.rows.row_splits, self.paddings, *shape)
-        return Schedule(fields, extents, of_update)
-
-    def batches(self, schedule: Schedule) -> tf.data.Dataset:
-        @as_written
-        def batch(extents: Extents, of_update: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-            return pad(schedule.fields, extents, self.paddings) | of_update
-
-        batches = tf.data.Dataset.from_tensor_slices((schedule.extents, schedule.of_update))
-        batches = batches.map(batch)
+        shapes = None
         if self._shapes:
-            _refuse_free_axes(batches.element_spec)
+            shapes = tf.gather(heights, batches.update), tf.gather(largest, batches.update)
+        elif self._packer and worker.wants_one_shape:
+            ones = tf.ones_like(batches.update)
+            shapes = ones * self.most_packed_rows(worker.replicas), ones * self._packer.size
+        return self._groups(rows, batches.rows, of_update, shapes, worker)
+
+    def _groups(
+        self,
+        rows: Rows,
+        batches: tf.RaggedTensor,
+        of_update: dict[str, tf.Tensor],
+        shapes: tuple[tf.Tensor, tf.Tensor] | None,
+        worker: Worker,
+    ) -> tf.data.Dataset:
+        """`batches` has the row numbers of each. `shapes` are their fixed heights and lengths."""
+        # A small share is copied at once. That frees the pool, and pools do it side by side.
+        copied = rows.take(batches.values) if worker.is_one_of_many else {}
+
+        @as_written
+        def group(start: tf.Tensor, stop: tf.Tensor) -> Group:
+            numbers, own = between(batches, start, stop), tf.range(start, stop)
+            if copied:
+                first, end = batches.row_splits[start], batches.row_splits[stop]
+                fields = {key: between(each, first, end) for key, each in copied.items()}
+            else:
+                fields = rows.take(numbers.values)
+            shape = [tf.gather(each, own) for each in shapes or ()]
+            padded = padding.padded(fields, numbers.row_splits, self.paddings, *shape)
+            return padded, take(of_update, own)
+
+        heights, lengths = shapes or (
+            batches.row_lengths(),
+            row_maxima(batches, tf.gather(rows.sizes, batches.values)),
+        )
+        before = tf.cumsum(tf.cast(heights * lengths, tf.int64), exclusive=True)
+        counts = tf.unique_with_counts(before // _TOKENS_AT_ONCE).count
+        bounds = tf.cumsum(counts, exclusive=True), tf.cumsum(counts)
+        groups = tf.data.Dataset.from_tensor_slices(bounds)
+        at_once = min(usable_cores(), _MOST_GROUPS_AT_ONCE)
+        return groups.map(group, num_parallel_calls=at_once, deterministic=True)
+
+    def batches(self, groups: tf.data.Dataset) -> tf.data.Dataset:
+        """The single batches of a dataset that `schedule` has made."""
+
+        @as_written
+        def of_group(some: Padded, of_update: dict[str, tf.Tensor]) -> tf.data.Dataset:
+            @as_written
+            def batch(places: Any, of_update: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+                return padding.batch_of(Padded(some.flat, *places), self.paddings) | of_update
+
+            return tf.data.Dataset.from_tensor_slices((some[1:], of_update)).map(batch)
+
+        batches = groups.flat_map(of_group)
+        if self._shapes:
+            _refuse_free_axes({key: each.shape for key, each in batches.element_spec.items()})
         return batches
 
     def _height(self, sizes: tf.Tensor, worker: Worker) -> tf.Tensor:
@@ -153,10 +195,10 @@ def _examples_in(index: Field) -> tf.Tensor:
     return tf.ones_like(index, tf.int32)
 
 
-def _refuse_free_axes(spec: dict[str, tf.TensorSpec]) -> None:
-    for key, field in spec.items():
-        if not field.shape[2:].is_fully_defined():
+def _refuse_free_axes(shapes: dict[str, tf.TensorShape]) -> None:
+    for key, shape in shapes.items():
+        if not shape[2:].is_fully_defined():
             raise ConfigError(
-                f"fixed_shapes fixes rows and length, but {key} has shape {field.shape}, "
+                f"fixed_shapes fixes rows and length, but {key} has shape {shape}, "
                 "with a further axis that varies. Remove fixed_shapes, or that feature."
             )

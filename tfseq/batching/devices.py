@@ -16,6 +16,13 @@ class Worker:
     replicas: int = 1
     first_replica: int = 0
     own_replicas: int = 1
+    # Whether packed batches are filled up to the most rows and segments that any can have.
+    wants_one_shape: bool = False
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Whether its own rows are but a small part of a pool."""
+        return self.replicas >= 4 * self.own_replicas
 
     @classmethod
     def from_context(cls, context: tf.distribute.InputContext | None) -> Self:

@@ -13,18 +13,14 @@ from tfseq.tables.rows import Padding
 Batch = dict[str, tf.Tensor]
 
 
-def with_fixed_axes(batch: Batch, batcher: Batcher, replicas: int | None = None) -> Batch:
-    """A packed batch with the most segments that a row can have. Other batches stay as they are.
-
-    Given the number of replicas, it gets the most rows too.
-    """
+def with_fixed_axes(batch: Batch, batcher: Batcher) -> Batch:
+    """A packed batch with the most segments that a row can have. Other batches stay as they are."""
     if not batcher.packed_width:
         return batch
-    rows = replicas and batcher.most_packed_rows(replicas)
     shapes = {}
     for key, value in batch.items():
         if value.shape.rank and key != keys.POSITION:
-            shapes[key] = [rows or tf.shape(value)[0], *tf.unstack(tf.shape(value))[1:]]
+            shapes[key] = tf.unstack(tf.shape(value))
             shapes[key][1] = value.shape[1] or batcher.packed_width
     return padded_to(batch, shapes, batcher.paddings)
 

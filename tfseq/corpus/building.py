@@ -80,12 +80,14 @@ class Build:
             return None
         paths = [self.entry.path(shard_name(number)) for number in range(len(shards))]
         sections = [(at, *each) for at, shard in enumerate(shards) for each in shard["sections"]]
+        outline = [(at, *each) for at, shard in enumerate(shards) for each in shard["outline"]]
         seals = [_seal(path, shard["size"]) for path, shard in zip(paths, shards, strict=True)]
         manifest = {
             "columns": self._columns,
             "features": self._features,
             "shards": seals,
             "sections": table_as_text(sections),
+            "outline": table_as_text(outline),
             "text_bytes": sum(shard["value_bytes"] for shard in shards),
             "bands": table_as_text(_bands(paths, shards)),
             "fingerprint": _fingerprint(self._columns, shards),

@@ -21,7 +21,7 @@ from tfseq.support.storage import is_local
 from tfseq.support.writing import remove
 
 # Raise this when the same files would give other shards: a new layout, or a reader's new rule.
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 UNUSED_DAYS = 30
 KINDS = ("text", "ids", "sorted", "holdout", "filter", "names", "links", "unfinished")
 # The first says what a folder is for, and the last that it is complete.

@@ -2,6 +2,9 @@
 
 After each section of pages comes its table, which gives each page's examples and bytes. The last
 record lists the long examples, each with its row and its bytes. All are pairs of uint32.
+
+Before that record may come the outline: further sections of the same examples, which hold only the
+length of each list. From those a pool can be planned without its tokens.
 """
 
 import collections
@@ -13,6 +16,7 @@ import numpy as np
 from tfseq.corpus.pages import (
     MALFORMED,
     Batch,
+    Flat,
     example_bytes,
     keys_of,
     page_edges,
@@ -38,6 +42,7 @@ class Shard(TypedDict):
     size: int
     # Each one's examples, and the bytes at which its table starts and ends.
     sections: list[tuple[int, int, int]]
+    outline: list[tuple[int, int, int]]
     value_bytes: int
     long_bytes: int
     # By key of a page.
@@ -45,14 +50,20 @@ class Shard(TypedDict):
 
 
 def write_shard(
-    path: str, batches: Iterable[Batch], measured: Sequence[Column] | None, advance: Advance
+    path: str,
+    batches: Iterable[Batch],
+    measured: Sequence[Column] | None,
+    advance: Advance,
+    has_outline: bool = False,
 ) -> Shard:
     """`measured` are the columns that count as the corpus's values, if this is a store of those."""
     with drafting(path) as file:
-        writer = _Writer(file, measured)
+        writer, outline = _Writer(file, measured), []
         for batch in batches:
             advance(writer.add(batch))
-        return writer.close()
+            if has_outline:
+                outline.append({k: Flat([], (*x.lengths, x.values)[0]) for k, x in batch.items()})
+        return writer.close(outline)
 
 
 def has_whole_records(path: str) -> bool:
@@ -77,30 +88,42 @@ class _Writer:
         """Returns the number of its examples."""
         sizes = sum(each.sizes for each in batch.values())
         assert isinstance(sizes, np.ndarray), "a batch has columns"
+        self._write_pages(batch, sizes)
+        if self._measured:
+            self._measure(batch, self._measured)
+        self._examples += len(sizes)
+        return len(sizes)
+
+    def close(self, outline: Sequence[Batch]) -> Shard:
+        sections = self._finished_sections()
+        for batch in outline:
+            self._write_pages(batch, next(iter(batch.values())).sizes)
+        of_outline = self._finished_sections()
+        long = np.concatenate(self._long)
+        self._write(long.tobytes())
+        return Shard(
+            examples=self._examples,
+            size=self._size,
+            sections=sections,
+            outline=of_outline,
+            value_bytes=self._value_bytes,
+            long_bytes=int(long[:, 1].sum(dtype=np.int64)),
+            checksums=dict(self._checksums),
+        )
+
+    def _write_pages(self, batch: Batch, sizes: np.ndarray) -> None:
         edges = page_edges(sizes)
         pages = serialized_pages(batch, edges)
         for count, page in zip(np.diff(edges).tolist(), pages, strict=True):
             self._pages.append((count, self._write(page)))
             if len(self._pages) == SECTION_PAGES:
                 self._end_section()
-        if self._measured:
-            self._measure(batch, self._measured)
-        self._examples += len(sizes)
-        return len(sizes)
 
-    def close(self) -> Shard:
+    def _finished_sections(self) -> list[tuple[int, int, int]]:
         if self._pages:
             self._end_section()
-        long = np.concatenate(self._long)
-        self._write(long.tobytes())
-        return Shard(
-            examples=self._examples,
-            size=self._size,
-            sections=self._sections,
-            value_bytes=self._value_bytes,
-            long_bytes=int(long[:, 1].sum(dtype=np.int64)),
-            checksums=dict(self._checksums),
-        )
+        sections, self._sections = self._sections, []
+        return sections
 
     def _write(self, record: bytes) -> int:
         written = self._file.write(framed(record))

@@ -34,6 +34,7 @@ class Shelf:
         stores: Sequence[Store],
         columns: Sequence[Column] | None = None,
         defaults: Mapping[str, Any] = {},
+        of_outlines: bool = False,
     ) -> None:
         """By default it reads all columns that the stores share. Some may lack the `defaults`."""
         self.stores = stores
@@ -47,11 +48,16 @@ class Shelf:
             for name, value in {"weight": 1.0, **defaults}.items()
             if not all(any(each.name == name for each in store.columns) for store in stores)
         }
+        sections = [store.outline if of_outlines else store.sections for store in stores]
+        # A store without an outline is one that no pool draws from.
+        sections = [
+            own if len(own) else x.sections for own, x in zip(sections, stores, strict=True)
+        ]
         firsts = edges_of(np.array([len(store.shards) for store in stores]))
         self._reader = ShardReader(
             [shard for store in stores for shard in store.shards],
             np.concatenate(
-                [x.sections + [at, 0, 0, 0] for x, at in zip(stores, firsts, strict=False)]
+                [each + [at, 0, 0, 0] for each, at in zip(sections, firsts, strict=False)]
             ),
         )
         self.bands = np.concatenate(

@@ -67,6 +67,7 @@ class Store:
 
     Attributes:
       columns: The features, and whatever else was stored.
+      sections, outline: Where its pages are, and those of its outline if it has one. See `shards`.
       text_bytes: Those of all values. Ready-made ids count as four bytes each.
       bands: Stretches of examples: where each ends, and about how many bytes one of them has.
       fingerprint: A hash of the values, whatever their files and shards.
@@ -84,6 +85,7 @@ class Store:
             for number, (size, _) in enumerate(manifest["shards"])
         ]
         self.sections = table_of_text(manifest["sections"], 4)
+        self.outline = table_of_text(manifest["outline"], 4)
         self.examples = int(self.sections[:, 1].sum())
         self.text_bytes: int = manifest["text_bytes"]
         self.bands = table_of_text(manifest["bands"], 2)

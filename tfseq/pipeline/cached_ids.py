@@ -1,6 +1,9 @@
 """The ids that `prepare` keeps: which stages give them, where they are, and how they are read."""
 
+import dataclasses
+import functools
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -9,12 +12,17 @@ from tfseq.corpus import Store, cache_folders
 from tfseq.corpus.building import whole_manifest
 from tfseq.corpus.cache import Entry
 from tfseq.corpus.pages import INDEX
-from tfseq.corpus.pools import Pools
+from tfseq.corpus.pools import Pools, mean_bytes
 from tfseq.corpus.records import Column
 from tfseq.corpus.shelf import Shelf
 from tfseq.pipeline.opening import OpenSplit
 from tfseq.pipeline.pool_reader import PoolReader
-from tfseq.support import storage
+from tfseq.rows import cutting
+from tfseq.rows.concatenating import CutWhereRowsFill
+from tfseq.rows.raw import NumberCorpora
+from tfseq.rows.rewriting import ChangeAxis
+from tfseq.rows.templates.truncation import TruncateTemplates
+from tfseq.support import order, storage
 from tfseq.support.log import logger
 from tfseq.support.plugins import is_of_unknown_code
 from tfseq.support.ragged import Examples
@@ -26,6 +34,17 @@ KIND = "ids"
 _DROPPED = "dropped:"
 # These act on a feature's ids only after they are made.
 _LATER_KEYS = {"max_length", "overflow", "pad_to", "embedding_rows", "infer_padding", "sampling"}
+# These look at no id of a plain text.
+_BLIND_STAGES = (
+    *(cutting.DropEmpty, cutting.CheckLengths, cutting.DropUntrained, cutting.ChooseRows),
+    *(cutting.SplitIntoPieces, cutting.Frame, CutWhereRowsFill, ChangeAxis),
+    *(NumberCorpora, TruncateTemplates),
+)
+
+
+def is_one_text(columns: list[Column]) -> bool:
+    """Whether these stored columns have one list of ids. Only such a store gets an outline."""
+    return [each.rank for each in columns if each.rank] == [1]
 
 
 class CachedIds:
@@ -122,9 +141,36 @@ class CachedIds:
         types = {name: each.dtype for name, each in self._of_tokenizers.items()}
         shelf = _IdShelf(stores, columns, flags, types, self.shelf if self._reads_text else None)
         logger.info(f"data.{split.mode}: reading the prepared ids of {', '.join(self.features)}.")
-        return PoolReader(pools.on(shelf), self._last_table, tuple(self.features), self._reads_text)
+        reader = PoolReader(
+            pools.on(shelf), self._last_table, tuple(self.features), self._reads_text
+        )
+        if not self._plans_from_lengths(columns):
+            return reader
+        (ids,) = (each for each in columns if each.rank)
+        lengths = [Column(ids.name, "int32") if each.rank else each for each in columns]
+        outlines = Shelf(stores, lengths, flags, of_outlines=True)
+        last_table = functools.partial(self._unread_table, ids.name, shelf)
+        return reader._replace(
+            sparing=reader._replace(pools=pools.on(outlines), last_table=last_table)
+        )
 
-    def _last_table(self, examples: Examples) -> Table:
+    def _plans_from_lengths(self, columns: list[Column]) -> bool:
+        """Whether the pools are of long documents, whose ids are only cut and put into rows."""
+        split = self._split
+        later = [stage for stage in split.stages if stage not in self._steady]
+        is_long = mean_bytes(split.shelf, split.quotas) > order.POOL_BYTES_PER_EXAMPLE
+        is_plain = is_one_text(columns) and all(isinstance(x, _BLIND_STAGES) for x in later)
+        return is_long and is_plain and not (self._reads_text or split.is_reordered)
+
+    def _unread_table(self, name: str, shelf: Shelf, examples: Examples) -> Table:
+        def read(places: tf.Tensor) -> tf.RaggedTensor:
+            return shelf.read(tf.gather(examples[INDEX.name], places))[name]
+
+        lengths, nothing = tf.cast(examples[name], tf.int64), tf.zeros([0], tf.int32)
+        ids = tf.RaggedTensor.from_row_lengths(nothing, lengths, validate=False)
+        return self._last_table(examples | {name: ids}, {name: read})
+
+    def _last_table(self, examples: Examples, unread: Mapping[str, Any] = {}) -> Table:
         stages = self._split.stages
         # With the text at hand, the steady transforms run again: later stages need their results.
         done = [stage for stage in self._steady if stage.tokenizes or not self._reads_text]
@@ -133,6 +179,7 @@ class CachedIds:
             {name: each for name, each in examples.items() if name not in flags},
             {name.removeprefix(_DROPPED): examples[name] for name in flags},
         )
+        table = dataclasses.replace(table, unread=unread)
         return stages.run(table, [stage for stage in stages if stage not in done])
 
     def _settings(self) -> list[Any]:

@@ -1,6 +1,7 @@
 """`make_input_fn`: files -> store -> pools -> rows -> updates -> device batches."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -10,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfseq.batching.devices import Worker
-from tfseq.batching.fixed import with_fixed_axes
 from tfseq.batching.settings import DEVICE_CAPS
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
@@ -20,7 +20,6 @@ from tfseq.pipeline import statistics, stream
 from tfseq.pipeline.numpy_batches import NumpyBatches
 from tfseq.pipeline.phases import OpenPhase, open_phases
 from tfseq.pipeline.position import Start, parse_start
-from tfseq.support.graphs import as_written
 from tfseq.support.log import logger
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
@@ -102,16 +101,16 @@ class InputFn:
 
         With `method: packed`, all batches have the same shapes. With `fixed_shapes`, they have few.
         """
-        worker = Worker.from_context(input_context)
+        worker = dataclasses.replace(Worker.from_context(input_context), wants_one_shape=True)
 
-        def dataset_from(start: Sequence[int] | None) -> tf.data.Dataset:
+        def groups_from(start: Sequence[int] | None) -> tf.data.Dataset:
             is_own = start is self._given_start
             source = self if is_own else InputFn(self.config, self.mode, self._epochs, start)
             with tf.device("CPU"):
-                return source._dataset(worker, has_fixed_axes=True).prefetch(worker.own_replicas)
+                return source._dataset(worker, OpenPhase.groups)
 
         caps = [getattr(self.split.batching, key) for key in DEVICE_CAPS]
-        return NumpyBatches(dataset_from, self._given_start, worker, caps)
+        return NumpyBatches(groups_from, self._given_start, worker, caps)
 
     @property
     def prepared(self) -> tuple[str, ...]:
@@ -210,13 +209,9 @@ class InputFn:
         """Tracing takes a second, which a loop that evaluates again and again need not repeat."""
         return self._dataset(Worker())
 
-    def _dataset(self, worker: Worker, has_fixed_axes: bool = False) -> tf.data.Dataset:
-        def of_phase(phase: OpenPhase) -> tf.data.Dataset:
-            own = phase.dataset(worker, self._start, self._epochs)
-            fixed = as_written(lambda batch: with_fixed_axes(batch, phase.batcher, worker.replicas))
-            return own.map(fixed) if has_fixed_axes else own
-
-        parts = map(of_phase, self.phases[self.phase.number :])
+    def _dataset(self, worker: Worker, of_phase: Callable = OpenPhase.dataset) -> tf.data.Dataset:
+        later = self.phases[self.phase.number :]
+        parts = (of_phase(each, worker, self._start, self._epochs) for each in later)
         dataset = functools.reduce(tf.data.Dataset.concatenate, parts)
         # The stores keep their files from being cleaned away for as long as they live.
         dataset._tfseq_input_fn = self

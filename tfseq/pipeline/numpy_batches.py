@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from tfseq.batching import padding
 from tfseq.batching.devices import Worker
 from tfseq.errors import CheckpointError
 from tfseq.tables import keys
@@ -21,27 +22,27 @@ class NumpyBatches:
 
     def __init__(
         self,
-        dataset_from: Callable[[Sequence[int] | None], tf.data.Dataset],
+        groups_from: Callable[[Sequence[int] | None], tf.data.Dataset],
         start: Sequence[int] | None,
         worker: Worker,
         caps: Sequence[int | None],
     ) -> None:
-        self._dataset_from, self._own_replicas = dataset_from, worker.own_replicas
+        self._groups_from, self._own_replicas = groups_from, worker.own_replicas
         # What decides how an update is divided into batches.
         self._division = [worker.replicas, worker.own_replicas, *caps]
         # The batches that were handed out since the last update's end.
         self._given = 0
+        self._position: list[int] | None = None
         self._begin(start)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> dict[str, np.ndarray]:
-        batch = {key: np.asarray(each.numpy()) for key, each in next(self._batches).items()}
-        position = batch.pop(keys.POSITION)
+        batch, position = next(self._batches)
         self._given += 1
         if batch[keys.ENDS_UPDATE] and self._given % self._own_replicas == 0:
-            self._position, self._given = position.tolist(), 0
+            self._position, self._given = position, 0
         return batch
 
     def get_state(self) -> dict[str, Any]:
@@ -49,7 +50,7 @@ class NumpyBatches:
 
         A state from the end of an update works with any workers, devices and caps.
         """
-        state = {"version": STATE_VERSION, "position": self._position}
+        state: dict[str, Any] = {"version": STATE_VERSION, "position": self._position}
         if self._given:
             state |= {"batches": self._given, "division": self._division}
         return state
@@ -78,6 +79,16 @@ class NumpyBatches:
             next(self)
 
     def _begin(self, position: Sequence[int] | None) -> None:
-        self._batches: Iterator[dict[str, tf.Tensor]] = iter(self._dataset_from(position))
+        self._batches = _single_batches(self._groups_from(position))
         self._position = None if position is None else [int(each) for each in position]
         self._given = 0
+
+
+def _single_batches(groups: tf.data.Dataset) -> Iterator[tuple[dict[str, np.ndarray], list[int]]]:
+    """Each with its position."""
+    for some, of_update in groups.as_numpy_iterator():
+        positions = of_update.pop(keys.POSITION).tolist()
+        for number, batch in enumerate(padding.numpy_batches(some)):
+            for key, values in of_update.items():
+                batch[key] = np.array(values[number])
+            yield batch, positions[number]

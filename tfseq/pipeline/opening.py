@@ -34,6 +34,9 @@ from tfseq.support.randomness import PASS
 from tfseq.tables.rows import Rows, rows_of
 from tfseq.tables.table import Table
 
+# So little text is tokenized in about the time that a note about it takes.
+_QUICK_BYTES = 2**20
+
 
 class SampleSummary(NamedTuple):
     """All that pools, buckets, checks and the log need of the rows of a split's sample."""
@@ -206,8 +209,10 @@ class OpenSplit:
         return SampleSummary(*self._remembered(0, f"sample {self.format}", work_out))
 
     def _remembered(self, store: int, key: str, work_out: Callable[[], Any]) -> Any:
+        is_quick = self.shelf.examples <= order.SAMPLE_EXAMPLES
+        is_quick &= sum(each.text_bytes for each in self.stores) <= _QUICK_BYTES
         # The order of updates rests on it, and a user's code can change in ways that no key shows.
-        if self.has_own_code or self.shelf.examples <= order.SAMPLE_EXAMPLES:
+        if self.has_own_code or is_quick:
             return work_out()
         return self.stores[store].entry.remembered(f"{key} {self.cache_key}", work_out)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfseq.batching.batcher import Batcher, Schedule
+from tfseq.batching.batcher import Batcher
 from tfseq.batching.devices import Worker
 from tfseq.config import ConfigLike, Mode, parse_config
 from tfseq.config.names import with_names_from_data
@@ -111,7 +111,7 @@ def batches(
                 rows = rows._replace(sizes=tf.identity(rows.sizes))
         return rows
 
-    def schedule(pool: tf.Tensor, batch: Examples) -> Schedule:
+    def schedule(pool: tf.Tensor, batch: Examples) -> tf.data.Dataset:
         number = tf.cast(epoch, tf.int64)
         rows, updates = batcher.plan(checked_rows(pool, columns(pool, batch)), number, pool)
         positions = position.positions(number, pool, updates.nrows(), version=1, check=0)
@@ -119,4 +119,5 @@ def batches(
 
     # The texts have not been seen, so this is the most that a pool from files usually holds.
     count = stream.pools_at_once(order.POOL_BYTES, config)
-    return stream.device_batches(pools, schedule, batcher, worker, count)
+    groups = stream.padded_groups(pools, schedule, count)
+    return stream.device_batches(groups, batcher, worker)

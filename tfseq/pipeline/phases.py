@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfseq.batching.batcher import Batcher, Schedule
+from tfseq.batching.batcher import Batcher
 from tfseq.batching.devices import Worker
 from tfseq.config import Config, Mode
 from tfseq.config.phases import Until
@@ -92,9 +92,16 @@ class OpenPhase:
 
     def dataset(self, worker: Worker, start: Start, epochs: int | None) -> tf.data.Dataset:
         """Its batches after a position, which may lie in an earlier phase."""
-        reader, split = self.reader, self.split
+        groups, is_endless = self.groups(worker, start, epochs), epochs is None and not self.epochs
+        return stream.device_batches(groups, self.batcher, worker, is_endless)
 
-        def schedule(epoch: tf.Tensor, pool: tf.Tensor, selected: Any) -> Schedule:
+    def groups(self, worker: Worker, start: Start, epochs: int | None) -> tf.data.Dataset:
+        """The same batches, many in an element."""
+        reader, split = self.reader, self.split
+        if reader.sparing and worker.is_one_of_many:
+            reader = reader.sparing
+
+        def schedule(epoch: tf.Tensor, pool: tf.Tensor, selected: Any) -> tf.data.Dataset:
             rows, outcomes, _ = reader.rows(selected)
             if not split.sample_is_whole and worker.first_replica == 0:
                 statistics.log_pool(outcomes, split.mode, pool, wanted=epoch == 0)
@@ -103,8 +110,7 @@ class OpenPhase:
 
         pools = self.pools.dataset(epochs, start.epoch, start.pool)
         count = stream.pools_at_once(self.pools.usual_bytes, split.config, reader.reads_text)
-        is_endless = epochs is None and not self.epochs
-        return stream.device_batches(pools, schedule, self.batcher, worker, count, is_endless)
+        return stream.padded_groups(pools, schedule, count)
 
     def schedule(
         self,
@@ -114,7 +120,7 @@ class OpenPhase:
         pool: tf.Tensor,
         worker: Worker,
         done: int | tf.Tensor = 0,
-    ) -> Schedule:
+    ) -> tf.data.Dataset:
         """Plans a pool's rows, and divides the updates after the first `done` over the devices."""
         rows, updates = self.batcher.plan(rows, epoch, pool)
         check = self.checks.of_pool(outcomes, rows, updates, epoch, pool)

@@ -22,6 +22,8 @@ class PoolReader(NamedTuple):
     # The text features whose ids are read, and not made anew.
     prepared: tuple[str, ...] = ()
     reads_text: bool = True
+    # One that reads just the lengths of a pool, and the ids of the rows that a worker takes.
+    sparing: "PoolReader | None" = None
 
     def rows(self, selected: Any) -> tuple[Rows, Outcomes, tf.Tensor]:
         """Graph ops: the rows of a pool, what became of each of its examples, and their indices."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfseq.config import MODES, Config, ConfigLike, Mode, parse_config
@@ -16,16 +17,21 @@ from tfseq.corpus.building import MOST_SHARDS, Build, whole_manifest
 from tfseq.corpus.cache import Entry
 from tfseq.corpus.pages import Batch, Flat
 from tfseq.corpus.records import Column
+from tfseq.corpus.sample import spread
 from tfseq.corpus.shard_reader import reading_now
 from tfseq.corpus.shards import Shard, write_shard
 from tfseq.corpus.store import AHEAD
 from tfseq.errors import ConfigError, DataError
 from tfseq.pipeline.beam import OnBeam
-from tfseq.pipeline.cached_ids import CachedIds
+from tfseq.pipeline.cached_ids import CachedIds, is_one_text
 from tfseq.pipeline.phases import OpenPhase, open_phases
-from tfseq.support import tasks
+from tfseq.support import graphs, tasks
 from tfseq.support.log import logger
+from tfseq.support.ragged import Examples
 from tfseq.support.tasks import Advance, OnThisHost, Runner
+from tfseq.tokenizers.huggingface import library
+
+_CHECKED_BYTES = 2**21
 
 
 def prepare(
@@ -141,15 +147,36 @@ class _Tokenizing:
 
     @functools.cached_property
     def _traced(self) -> tuple[Any, list[Column]]:
-        """The function from the bounds of a run to its ids, and the columns of those."""
+        """The function from the numbers of examples to their ids, and the columns of those."""
+        with graphs.switched_on(graphs.may_call_python):
+            function = self._trace()
+        calls_library = any(library.OP_NAME in x.name for x in function.graph.get_operations())
+        if calls_library and not self._agree(function, in_graph := self._trace()):
+            logger.warning("`tokenizers` gives other ids than the graph does, and is not used.")
+            function = in_graph
+        return function, self.ids.columns(function.structured_outputs)
 
-        def tokenize(start: tf.Tensor, stop: tf.Tensor) -> Any:
-            return ids.tokenize(tf.range(start, stop), AHEAD)
-
-        ids, bound = self.ids, tf.TensorSpec([], tf.int64)
+    def _trace(self) -> Any:
+        tokenize = tf.function(functools.partial(self.ids.tokenize, ahead=AHEAD), autograph=False)
         with tf.device("CPU"):
-            function = tf.function(tokenize, autograph=False).get_concrete_function(bound, bound)
-        return function, ids.columns(function.structured_outputs)
+            return tokenize.get_concrete_function(tf.TensorSpec([None], tf.int64))
+
+    def _agree(self, *functions: Any) -> bool:
+        """Whether they give the same on a sample of each corpus."""
+        shelf, places = self.ids.shelf, []
+        for number in self.entries:
+            store = shelf.stores[number]
+            wanted = _CHECKED_BYTES // len(self.entries) * store.examples // (store.text_bytes + 1)
+            places.append(shelf.starts[number] + spread(store, max(wanted, 1)))
+        results = (self._run(each, np.concatenate(places)) for each in functions)
+        return all(map(np.array_equal, *(tf.nest.flatten(x, True) for x in results)))
+
+    def _run(self, function: Any, numbers: np.ndarray) -> Examples:
+        try:
+            with reading_now():
+                return function(tf.constant(numbers, tf.int64))
+        except tf.errors.OpError as error:
+            raise DataError(f"Cannot prepare data.{self._mode}: {error.message}") from None
 
     def builds(self, begun: Collection[str]) -> dict[str, Build]:
         """By folder, one for each corpus whose ids are neither complete nor `begun`."""
@@ -175,13 +202,9 @@ class _Tokenizing:
                 "same files, and the same versions of tfseq, TensorFlow and your plug-ins."
             )
         batches = itertools.starmap(self._batch, itertools.pairwise(edges))
-        return write_shard(path, batches, None, advance)
+        return write_shard(path, batches, None, advance, is_one_text(self._traced[1]))
 
     def _batch(self, start: int, stop: int) -> Batch:
         function, columns = self._traced
-        try:
-            with reading_now():
-                found = function(*tf.unstack(tf.constant([start, stop], tf.int64)))
-        except tf.errors.OpError as error:
-            raise DataError(f"Cannot prepare data.{self._mode}: {error.message}") from None
+        found = self._run(function, np.arange(start, stop))
         return {each.name: Flat.of_tensor(each, found[each.name]) for each in columns}

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfseq.batching.batcher import Batcher, Schedule
+from tfseq.batching.batcher import Batcher
 from tfseq.batching.devices import Worker
 from tfseq.config import Config
 from tfseq.corpus.pools import Pools
@@ -29,21 +29,21 @@ def map_pools(pools: tf.data.Dataset, work: Callable[..., Any], count: int) -> t
     return pools.map(as_written(work), num_parallel_calls=count, deterministic=True)
 
 
-def device_batches(
-    pools: tf.data.Dataset,
-    schedule: Callable[..., Schedule],
-    batcher: Batcher,
-    worker: Worker,
-    count: int,
-    endless: bool = False,
+def padded_groups(
+    pools: tf.data.Dataset, schedule: Callable[..., tf.data.Dataset], count: int
 ) -> tf.data.Dataset:
-    """The batches of each pool in turn. `count` pools are scheduled at once."""
+    """The batches of each pool in turn, many in an element. `count` pools are scheduled at once."""
+    return map_pools(pools, schedule, count).flat_map(as_written(lambda own: own)).prefetch(2)
+
+
+def device_batches(
+    groups: tf.data.Dataset, batcher: Batcher, worker: Worker, endless: bool = False
+) -> tf.data.Dataset:
+    """The single batches of `padded_groups`."""
     options = tf.data.Options()
     # Every worker already takes its own share. Sharding that again would lose examples.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    batches = map_pools(pools, schedule, count).flat_map(
-        as_written(lambda planned: batcher.batches(planned))
-    )
+    batches = batcher.batches(groups)
     if endless:
         # Or a distributed iterator would ask all workers at each step whether the data has ended.
         batches = batches.apply(

@@ -47,14 +47,13 @@ def batch_sizes(input_fn: InputFn, table: Table, pool: tf.Tensor, replicas: int)
             },
         )
 
-    schedule = input_fn.phase.schedule(
-        rows_of(table), table.outcomes, tf.zeros_like(pool), pool, worker
-    )
+    rows = rows_of(table)
+    schedule = input_fn.phase.schedule(rows, table.outcomes, tf.zeros_like(pool), pool, worker)
     sizes = input_fn.batcher.batches(schedule).map(measure)
     # A pool may have no batch, but a dataset cannot be batched into nothing.
     zeros = tf.nest.map_structure(lambda each: tf.zeros(each.shape, each.dtype), sizes.element_spec)
-    count = tf.size(schedule.of_update[keys.ENDS_UPDATE], tf.int64) + 1
-    sizes = sizes.concatenate(tf.data.Dataset.from_tensors(zeros)).batch(count)
+    most = tf.size(rows.sizes, tf.int64) * replicas + 1
+    sizes = sizes.concatenate(tf.data.Dataset.from_tensors(zeros)).batch(most)
     return tf.nest.map_structure(lambda each: each[:-1], sizes.get_single_element())
 
 

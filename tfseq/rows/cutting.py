@@ -8,7 +8,7 @@ from tfseq.support.ragged import Field, masked, row_counts, row_numbers, runs_of
 from tfseq.tables import keys
 from tfseq.tables.schema import ColumnType, TokenAxis
 from tfseq.tables.table import ChosenRows, Span, Stage, Table
-from tfseq.tables.tokens import Tokens, joined_tokens
+from tfseq.tables.tokens import UNREAD, Tokens, joined_tokens
 from tfseq.tokenizers.words import replace_rows, singly
 
 
@@ -149,7 +149,20 @@ def spanned_tokens(table: Table, axis: TokenAxis) -> Tokens:
     """The tokens within each row's span, by batch key, without BOS and EOS."""
     types, fields = table.schema.columns, table.on(axis.name)
     by_key = {key: each.values for name, each in fields.items() if (key := types[name].key)}
-    return _within(table[axis.columns.ids], by_key, table.rows.example, table.rows.spans[axis.name])
+    ids, read = table[axis.columns.ids], table.unread.get(axis.columns.ids)
+    tokens = _within(ids, by_key, table.rows.example, table.rows.spans[axis.name])
+    if not read:
+        return tokens
+
+    def reader(places: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        splits = tf.cast(ids.row_splits, tf.int32)
+        example = tf.searchsorted(splits, places, side="right") - 1
+        wanted, which = tf.unique(example)
+        rows = read(wanted)
+        starts = tf.gather(tf.cast(rows.row_splits, tf.int32), which)
+        return dict.fromkeys(by_key, rows.values), starts + places - tf.gather(splits, example)
+
+    return Tokens(by_key, tokens.starts + UNREAD, tokens.stops + UNREAD, reader=reader)
 
 
 def in_parts(

@@ -30,15 +30,17 @@ _HANDLES = (tf.resource, tf.variant)
 as_written = tf.autograph.experimental.do_not_convert
 # Whether the graph that is being traced may be run by another version of TensorFlow.
 is_for_export = contextvars.ContextVar("is_for_export", default=False)
+# Whether it is run by this process alone, so that it may call Python where that is faster.
+may_call_python = contextvars.ContextVar("may_call_python", default=False)
 
 
 @contextlib.contextmanager
-def for_export() -> Iterator[None]:
-    before = is_for_export.set(True)
+def switched_on(flag: contextvars.ContextVar[bool]) -> Iterator[None]:
+    before = flag.set(True)
     try:
         yield
     finally:
-        is_for_export.reset(before)
+        flag.reset(before)
 
 
 def in_turns(count: tf.Tensor, work: Callable[[tf.Tensor], Any]) -> Any:

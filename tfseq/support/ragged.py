@@ -4,13 +4,21 @@ TensorFlow's own use a mask of rows x longest row, so one long line in a pool ta
 """
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 # A value for each example or row, and several of those by name.
 Field: TypeAlias = tf.Tensor | tf.RaggedTensor
 Examples: TypeAlias = dict[str, Field]
+
+
+def gather(values: Any, places: Any) -> Any:
+    """`tf.gather`, in two thirds of its time where it takes single numbers from a vector."""
+    is_dense = not isinstance(values, tf.RaggedTensor) and isinstance(places, tf.Tensor)
+    if is_dense and places.shape.rank == 1:
+        return tf.gather_nd(values, tf.expand_dims(places, 1))
+    return tf.gather(values, places)
 
 
 def row_numbers(rows: tf.RaggedTensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import tensorflow as tf
@@ -66,6 +66,10 @@ class Table:
     is_gone: tf.Tensor | None = None
     noted: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
     chosen_rows: ChosenRows | None = None
+    # By column of ids that has only its lengths: what reads the rows of some examples.
+    unread: Mapping[str, Callable[[tf.Tensor], tf.RaggedTensor]] = dataclasses.field(
+        default_factory=dict
+    )
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]

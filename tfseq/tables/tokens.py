@@ -4,12 +4,17 @@ Every way to cut, frame or join texts only chooses stretches. `Tokens.gathered` 
 fields alike, and only for the rows that a worker needs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.support.ragged import Field, row_sums
+from tfseq.support.ragged import Field, gather, row_sums
+
+# Places from here on are those of tokens that have not been read yet.
+UNREAD = 2**30
+# Given places among those, it reads their texts: each field's values, and the places in them.
+Reader = Callable[[tf.Tensor], tuple[Mapping[str, tf.Tensor], tf.Tensor]]
 
 
 class Tokens(NamedTuple):
@@ -22,6 +27,7 @@ class Tokens(NamedTuple):
     stops: tf.Tensor
     # If several of these rows are stacked into one, the numbers of those in each.
     stacks: tf.RaggedTensor | None = None
+    reader: Reader | None = None
 
     @classmethod
     def between(cls, fields: Mapping[str, Field], starts: tf.Tensor, stops: tf.Tensor) -> "Tokens":
@@ -48,14 +54,15 @@ class Tokens(NamedTuple):
         return numbers if self.stacks is None else row_sums(self.stacks.with_values(numbers))
 
     def take(self, rows: tf.Tensor) -> "Tokens":
-        return Tokens(self.fields, tf.gather(self.starts, rows), tf.gather(self.stops, rows))
+        starts, stops = tf.gather(self.starts, rows), tf.gather(self.stops, rows)
+        return Tokens(self.fields, starts, stops, reader=self.reader)
 
     def within(self, start: tf.Tensor, stop: tf.Tensor) -> "Tokens":
         """Each row's tokens between these places in it, which may lie outside."""
         lengths = self.stops - self.starts
         before = tf.cumsum(lengths, 1, exclusive=True)
         first, last = (tf.clip_by_value(x[:, None] - before, 0, lengths) for x in (start, stop))
-        return Tokens(self.fields, self.starts + first, self.starts + last)
+        return Tokens(self.fields, self.starts + first, self.starts + last, reader=self.reader)
 
     def gathered(self, rows: tf.Tensor | None = None) -> dict[str, tf.RaggedTensor]:
         """Each field, for these rows or stacks, or by default for all rows."""
@@ -63,15 +70,24 @@ class Tokens(NamedTuple):
             stacks = self.stacks if rows is None else tf.gather(self.stacks, rows)
             fields = self.take(stacks.values).gathered()
             return {key: stacks.with_values(each) for key, each in fields.items()}
-        own = self if rows is None else self.take(rows)
+        own = (self if rows is None else self.take(rows))._read()
         places = tf.ragged.range(tf.reshape(own.starts, [-1]), tf.reshape(own.stops, [-1]))
         splits = places.row_splits[:: self.starts.shape[1]]
         return {
-            key: tf.RaggedTensor.from_row_splits(
-                tf.gather(each, places.values), splits, None, False
-            )
-            for key, each in self.fields.items()
+            key: tf.RaggedTensor.from_row_splits(gather(each, places.values), splits, None, False)
+            for key, each in own.fields.items()
         }
+
+    def _read(self) -> "Tokens":
+        """The same rows, with all that they need in `fields`."""
+        if not self.reader:
+            return self
+        unread = tf.where((self.starts >= UNREAD) & (self.stops > self.starts))
+        values, places = self.reader(tf.gather_nd(self.starts, unread) - UNREAD)
+        places += _size(next(iter(self.fields.values())))
+        starts = tf.tensor_scatter_nd_update(self.starts, unread, places)
+        fields = {key: tf.concat([each, values[key]], 0) for key, each in self.fields.items()}
+        return Tokens(fields, starts, starts + self.stops - self.starts)
 
 
 def joined_tokens(parts: Sequence[Tokens], fills: Mapping[str, int | None]) -> Tokens:
@@ -87,9 +103,11 @@ def joined_tokens(parts: Sequence[Tokens], fills: Mapping[str, int | None]) -> T
         ]
         fields[key] = tf.concat(pieces, 0)
     shifts = tf.unstack(tf.cumsum(sizes, exclusive=True))
+    shifts = [0 if part.reader else shift for part, shift in zip(parts, shifts, strict=True)]
     starts = [part.starts + shift for part, shift in zip(parts, shifts, strict=True)]
     stops = [part.stops + shift for part, shift in zip(parts, shifts, strict=True)]
-    return Tokens(fields, tf.concat(starts, 1), tf.concat(stops, 1))
+    reader = next((part.reader for part in parts if part.reader), None)
+    return Tokens(fields, tf.concat(starts, 1), tf.concat(stops, 1), reader=reader)
 
 
 def _size(values: Field) -> tf.Tensor:

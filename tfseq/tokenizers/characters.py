@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfseq.support.ragged import joined
+from tfseq.support.ragged import gather, joined
 from tfseq.tokenizers.words import replace_rows, singly
 
 
@@ -24,10 +24,10 @@ def look_up(ranges: Mapping[str, list[int]], characters: tf.Tensor) -> tf.Tensor
     starts, values = (np.array(ranges[key], np.int32) for key in ("starts", "values"))
     # Indexing is many times faster than searching, but all of Unicode would bloat an export.
     dense = values[np.searchsorted(starts[1:], np.arange(0x1000), side="right")]
-    found = tf.gather(dense, tf.minimum(characters, len(dense) - 1))
+    found = gather(dense, tf.minimum(characters, len(dense) - 1))
     far = tf.where(characters >= len(dense))
     place = tf.searchsorted(starts[1:], tf.gather_nd(characters, far), side="right")
-    return tf.tensor_scatter_nd_update(found, far, tf.gather(values, place))
+    return tf.tensor_scatter_nd_update(found, far, gather(values, place))
 
 
 def substitute(
@@ -48,7 +48,7 @@ def rewrite(characters: tf.Tensor, choices: tf.Tensor, texts: Sequence[str]) -> 
         code_points("".join(texts)), np.cumsum([0, *map(len, texts)]), validate=False
     )
     changes = choices >= 0
-    new = tf.gather(substitutes, tf.boolean_mask(choices, changes))
+    new = gather(substitutes, tf.boolean_mask(choices, changes))
     return replace_rows(singly(characters), changes, new)
 
 
@@ -58,11 +58,11 @@ def as_strings(rows: tf.RaggedTensor) -> tf.Tensor:
         return tf.strings.unicode_encode(rows, "UTF-8")
     codes = [*range(0xFDD0, 0xFDF0), *(2**16 * n - back for n in range(1, 18) for back in (2, 1))]
     place = tf.minimum(tf.searchsorted(codes, rows.values), len(codes) - 1)
-    is_noncharacter = tf.gather(codes, place) == rows.values
+    is_noncharacter = gather(codes, place) == rows.values
 
     def one_by_one() -> tf.Tensor:
         usual = tf.strings.unicode_encode(singly(rows.values), "UTF-8")
-        each = tf.where(is_noncharacter, tf.gather(list(map(chr, codes)), place), usual)
+        each = tf.where(is_noncharacter, gather(list(map(chr, codes)), place), usual)
         return joined(rows.with_values(each), "")
 
     return tf.cond(
@@ -96,4 +96,4 @@ def running_count(flags: tf.Tensor) -> tf.Tensor:
 
 def carry_forward(values: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     """The value at the latest place where `where` is true, which it must be at the first."""
-    return tf.gather(tf.boolean_mask(values, where), tf.cumsum(tf.cast(where, tf.int32)) - 1)
+    return gather(tf.boolean_mask(values, where), tf.cumsum(tf.cast(where, tf.int32)) - 1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.support.ragged import where
+from tfseq.support.ragged import gather, where
 from tfseq.tokenizers.parts import in_parts
 
 _TEXT_BYTES_PER_SLOT = 16
@@ -42,14 +42,14 @@ class _Table(NamedTuple):
 
         first = tf.math.unsorted_segment_min(tf.where(fits, tf.range(count), count), slot, slots)
         taken = where((first < count) & (self.rows == 0))
-        new = tf.gather(first, taken)
+        new = gather(first, taken)
         end = filled + tf.size(new)
         rows = self.rows + tf.math.unsorted_segment_sum(tf.range(filled, end), taken, slots)
-        known = tf.concat([self.keys, tf.gather(keys, new)], 0)
+        known = tf.concat([self.keys, gather(keys, new)], 0)
 
-        row = tf.gather(rows, slot)
-        rest = where(~(fits & tf.reduce_all(tf.gather(known, row) == keys, axis=1)))
-        others, which = tf.unique(tf.gather(words, rest))
+        row = gather(rows, slot)
+        rest = where(~(fits & tf.reduce_all(gather(known, row) == keys, axis=1)))
+        others, which = tf.unique(gather(words, rest))
         row = tf.tensor_scatter_nd_update(row, tf.expand_dims(rest, 1), end + which)
         new = tf.concat([new, tf.math.unsorted_segment_min(rest, which, tf.size(others))], 0)
         return _Table(rows, tf.pad(known, [[0, tf.size(others)], [0, 0]])), new, row - 1
@@ -70,7 +70,7 @@ def numbered_words(texts: tf.Tensor, edges: tf.Tensor) -> tuple[tf.Tensor, tf.Ra
     def add_part(part: slice, table: _Table) -> tuple:
         words, counts = _split(texts[part])
         table, new, numbers = table.add(words)
-        return (tf.gather(words, new), numbers, counts), table
+        return (gather(words, new), numbers, counts), table
 
     sample, _ = _split(tf.strings.substr(texts[:200], 0, 200))
     slots = tf.reduce_sum(tf.strings.length(texts) // _TEXT_BYTES_PER_SLOT + 1)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfseq.support.ragged import gather
 from tfseq.tokenizers.characters import carry_forward, previous
 
 # A word takes a round for each merge, so a longer one would take quadratic time.
@@ -45,20 +46,20 @@ def merge_words(
         if is_skipped:
             merged = tf.where(is_skipped(turn, tags), tf.constant(none, merged.dtype), merged)
         keys = merged * columns + column
-        best = tf.gather(tf.math.unsorted_segment_min(keys, word, count), word)
+        best = gather(tf.math.unsorted_segment_min(keys, word, count), word)
         goes_on = best < none * columns
         merges = goes_on & (keys == best)
         if at_once is not None:
-            is_alike = (merged == untagged(best, columns)[0]) & tf.gather(at_once, merged)
+            is_alike = (merged == untagged(best, columns)[0]) & gather(at_once, merged)
             merges = _without_overlaps(merges | is_alike)
         stay = tf.where(goes_on & ~previous(merges, False))[:, 0]
         leave = tf.where(~goes_on)[:, 0]
         return (
             turn + 1,
-            tf.gather(tf.where(merges, merged, pieces), stay),
-            tf.gather(tags, stay),
-            appended(done_pieces, tf.gather(pieces, leave)),
-            appended(done_words, tf.gather(word, leave)),
+            gather(tf.where(merges, merged, pieces), stay),
+            gather(tags, stay),
+            appended(done_pieces, gather(pieces, leave)),
+            appended(done_words, gather(word, leave)),
         )
 
     _, _, _, *outputs = tf.while_loop(
@@ -74,7 +75,7 @@ def merge_words(
         tf.math.unsorted_segment_min(places, word, count),
         tf.math.unsorted_segment_max(places, word, count) + 1,
     )
-    return rows.with_values(tf.gather(pieces, rows.values))
+    return rows.with_values(gather(pieces, rows.values))
 
 
 def _without_overlaps(merges: tf.Tensor) -> tf.Tensor:

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 _OWN_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
-@graphs.for_export()
+@graphs.switched_on(graphs.is_for_export)
 def export_model(task: Task, folder: str) -> None:
     with task.blamed():
         function = task.serving_function()

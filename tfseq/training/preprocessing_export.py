@@ -19,7 +19,7 @@ from tfseq.training import export
 Then = Callable[[dict[str, tf.Tensor]], Any]
 
 
-@graphs.for_export()
+@graphs.switched_on(graphs.is_for_export)
 def export_preprocessing(
     config: ConfigLike,
     folder: str | os.PathLike[str],

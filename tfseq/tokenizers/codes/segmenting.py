@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfseq.support.ragged import masked, row_numbers
+from tfseq.support.ragged import gather, masked, row_numbers
 from tfseq.support.randomness import mixed
 from tfseq.tokenizers.base import fingerprint
 from tfseq.tokenizers.characters import as_strings, following, previous
@@ -135,10 +135,10 @@ class Segmenter(tf.Module):
         if self._parts is not None:
             pieces = _pieces(codes, self._restricted(pieces, words, letters))
         is_first, is_last = _are_first(pieces.texts), _are_last(pieces.texts)
-        leads, trails = (tf.gather(x, row_numbers(pieces.texts)) for x in words[1:])
+        leads, trails = (gather(x, row_numbers(pieces.texts)) for x in words[1:])
         marks = ["", self._dialect.marker]
         before, after = (
-            tf.gather(marks, tf.cast(x, tf.int32)) for x in (is_first & leads, ~is_last | trails)
+            gather(marks, tf.cast(x, tf.int32)) for x in (is_first & leads, ~is_last | trails)
         )
         shown = pieces.texts.with_values(tf.strings.join([before, pieces.texts.values, after]))
         # Undoing a merge with END alone leaves an empty last piece, as it does in those tools.
@@ -156,7 +156,7 @@ class Segmenter(tf.Module):
 
     def _letters(self, codes: tf.RaggedTensor) -> tf.RaggedTensor:
         """For each word, where each of its first pieces starts among all code points."""
-        ends = tf.gather(codes.row_limits(), row_numbers(codes))
+        ends = gather(codes.row_limits(), row_numbers(codes))
         left = ends - tf.range(tf.size(ends, tf.int64)) - len(END)
         opens = left > 0
         if self._dialect.continues_letter:
@@ -175,24 +175,24 @@ class Segmenter(tf.Module):
         pieces = self._none + symbols
         pieces = tf.where(symbols == self._unknown, pieces + spelled.row_lengths(), pieces)
 
-        in_long = tf.where(tf.gather(letters.row_lengths() > _LONGEST_WORD, word))
+        in_long = tf.where(gather(letters.row_lengths() > _LONGEST_WORD, word))
         at = tf.gather_nd(starts, in_long)
-        around = paired(*(tf.gather(codes.values, x) for x in (tf.maximum(at - 1, 0), at)))
+        around = paired(*(gather(codes.values, x) for x in (tf.maximum(at - 1, 0), at)))
         is_seam = tf.scatter_nd(in_long, self._neighbours.lookup(around), tf.shape(word, tf.int64))
         opens = _are_first(letters) | (is_seam < 0)
         if dropout:
             opens |= tf.ragged.range(letters.row_lengths()).values % _LONGEST_WORD == 0
         firsts = tf.where(opens)[:, 0]
         part = tf.cumsum(tf.cast(opens, tf.int64)) - 1
-        tags = part * _COLUMNS + tf.range(tf.size(part, tf.int64)) - tf.gather(firsts, part)
+        tags = part * _COLUMNS + tf.range(tf.size(part, tf.int64)) - gather(firsts, part)
 
         def is_skipped(turn: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
             assert dropout
             own, column = untagged(tags, _COLUMNS)
-            first = tf.gather(firsts, own)
-            its_word = tf.gather(word, first)
-            column += first - tf.gather(letters.row_splits, its_word)
-            draws = mixed(tf.gather(dropout.seeds, its_word), column, tf.fill(tf.shape(tags), turn))
+            first = gather(firsts, own)
+            its_word = gather(word, first)
+            column += first - gather(letters.row_splits, its_word)
+            draws = mixed(gather(dropout.seeds, its_word), column, tf.fill(tf.shape(tags), turn))
             return draws < round(dropout.rate * _DRAWS)
 
         pieces = merge_words(
@@ -206,10 +206,10 @@ class Segmenter(tf.Module):
             is_skipped=is_skipped if dropout else None,
         ).values
         unknown_width = pieces - self._none - self._unknown
-        return tf.gather(self._widths, self._symbols_of(pieces)) + tf.maximum(unknown_width, 0)
+        return gather(self._widths, self._symbols_of(pieces)) + tf.maximum(unknown_width, 0)
 
     def _symbols_of(self, pieces: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self._symbol_of, tf.minimum(pieces, self._none + self._unknown))
+        return gather(self._symbol_of, tf.minimum(pieces, self._none + self._unknown))
 
     def _ranks_of(self, pieces: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         ranks = self._ranks.lookup(pair_keys(self._symbols_of(pieces)))
@@ -250,23 +250,23 @@ class Segmenter(tf.Module):
         symbols = self._symbols.lookup(texts.values + tf.where(is_last, END, ""))
         if not self._dialect.merges_by_text:
             # subword-nmt leaves a word of one letter as it is.
-            is_lone = tf.gather(letters.row_lengths() == 1 + int(not self._joins_end), word)
+            is_lone = gather(letters.row_lengths() == 1 + int(not self._joins_end), word)
             symbols = tf.where(is_lone, self._unknown, symbols)
-        leads = _are_first(texts) & tf.gather(words.leads, word)
-        trails = is_last & tf.gather(words.trails, word)
+        leads = _are_first(texts) & gather(words.leads, word)
+        trails = is_last & gather(words.trails, word)
         place = (
             3 * tf.cast(leads, tf.int32) + tf.cast(is_last, tf.int32) + tf.cast(trails, tf.int32)
         )
-        parts = tf.gather(self._parts, symbols * len(_PLACES) + place)
-        return parts.values + tf.gather(starts, row_numbers(parts))
+        parts = gather(self._parts, symbols * len(_PLACES) + place)
+        return parts.values + gather(starts, row_numbers(parts))
 
 
 def _pieces(codes: tf.RaggedTensor, starts: tf.Tensor) -> _Pieces:
     by_word = _by_word(codes, starts)
-    text_ends = tf.gather(codes.row_limits(), row_numbers(by_word)) - len(END)
+    text_ends = gather(codes.row_limits(), row_numbers(by_word)) - len(END)
     stops = tf.minimum(following(starts, tf.int64.max), text_ends)
     spans = tf.ragged.range(tf.minimum(starts, stops), stops)
-    texts = as_strings(spans.with_values(tf.gather(codes.values, spans.values)))
+    texts = as_strings(spans.with_values(gather(codes.values, spans.values)))
     return _Pieces(by_word.with_values(texts), starts)
 
 

@@ -5,12 +5,14 @@ one last merge that can ever happen, and the token can go by that merge's rank. 
 SentencePiece's form of BPE too, so its kernel, which has a heap, can do the long words.
 """
 
+import functools
 import itertools
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.ragged import gather
 from tfseq.tokenizers.characters import as_strings, code_points, following, previous
 from tfseq.tokenizers.distinct import distinct
 from tfseq.tokenizers.huggingface import charsets
@@ -63,7 +65,9 @@ class BytePairModel(tf.Module):
         self._widths = tf.constant(widths)
         names = [each for each in vocab if len(each) > 1 and each not in hidden]
         ids = np.array([vocab[each] for each in names], np.int64)
-        self._prepare(names, ids, alphabet, bool(spec.get("ignore_merges")))
+        # It takes most of the time of loading, and a run on prepared ids never needs it.
+        takes_whole = bool(spec.get("ignore_merges"))
+        self._be_ready = functools.cache(lambda: self._prepare(names, ids, alphabet, takes_whole))
 
     def _prepare(
         self, names: Sequence[str], ids: np.ndarray, alphabet: np.ndarray, takes_whole: bool
@@ -106,24 +110,24 @@ class BytePairModel(tf.Module):
         self._kernel_ids = tf.constant(np.concatenate([alphabet, ids[forms]]), tf.int32)
 
     def __call__(self, text: Text) -> Found:
+        with tf.init_scope(), tf.device("CPU"):
+            self._be_ready()
         text, ends = self._spelled(text)
         words = text.by_piece(text.codes)
         strings = as_strings(words + _FIRST_CODE)
         firsts, numbers = distinct(strings)
         strings, starts, lengths = (
-            tf.gather(each, firsts) for each in (strings, words.row_starts(), words.row_lengths())
+            gather(each, firsts) for each in (strings, words.row_starts(), words.row_lengths())
         )
         whole = self._whole.lookup(strings)
         is_short, is_long = (whole < 0) & (lengths <= COLUMNS), (whole < 0) & (lengths > COLUMNS)
         short = (tf.cast(tf.boolean_mask(each, is_short), tf.int32) for each in (starts, lengths))
         long = self._kernel.tokenize(tf.boolean_mask(strings, is_long))
         rows = replace_rows(singly(whole), is_short, self._merged(text.codes, *short))
-        rows = replace_rows(
-            rows, is_long, long.with_values(tf.gather(self._kernel_ids, long.values))
-        )
-        ids = tf.gather(rows, numbers).values
-        widths = tf.gather(self._widths, ids)
-        return text.tokens(ids, widths)._replace(ends=tf.gather(ends, tf.cumsum(widths) - 1))
+        rows = replace_rows(rows, is_long, long.with_values(gather(self._kernel_ids, long.values)))
+        ids = gather(rows, numbers).values
+        widths = gather(self._widths, ids)
+        return text.tokens(ids, widths)._replace(ends=gather(ends, tf.cumsum(widths) - 1))
 
     def narrow(self, seam: Seam) -> None:
         seam.require(not self._is_complete)
@@ -135,13 +139,13 @@ class BytePairModel(tf.Module):
 
     def _spelled(self, text: Text) -> tuple[Text, tf.Tensor]:
         """The text with the alphabet's numbers for codes, and where each letter ends."""
-        letters = tf.gather(self._letters, tf.minimum(text.codes, self._letters.shape[0] - 1))
+        letters = gather(self._letters, tf.minimum(text.codes, self._letters.shape[0] - 1))
         if self._falls_back:
             data, places = text.in_bytes()
-            known = tf.gather(letters, places)
+            known = gather(letters, places)
             kept = places_of((known < 0) | (places != previous(places, -1)))
-            letters = tf.gather(tf.where(known < 0, self._first_stand_in + data, known), kept)
-            text = text.take(tf.gather(places, kept), letters)
+            letters = gather(tf.where(known < 0, self._first_stand_in + data, known), kept)
+            text = text.take(gather(places, kept), letters)
         text, is_unknown = text._replace(codes=letters), letters < 0
         if self._has_unknown:
             text = text._replace(codes=tf.where(is_unknown, self._first_stand_in, letters))
@@ -157,7 +161,7 @@ class BytePairModel(tf.Module):
         first = tf.range(tf.size(starts)) * COLUMNS
         tags = tf.ragged.range(first, first + lengths).values
         word, column = untagged(tags)
-        pieces = tf.gather(letters, tf.gather(starts, word) + column) + self._first_letter
+        pieces = gather(letters, gather(starts, word) + column) + self._first_letter
         merged = merge_words(
             pieces,
             tags,
@@ -165,7 +169,7 @@ class BytePairModel(tf.Module):
             lambda pieces, column: _ranks(self._ranks, pieces, column, self._none),
             self._none,
         )
-        return merged.with_values(tf.gather(self._ids, merged.values))
+        return merged.with_values(gather(self._ids, merged.values))
 
 
 def _stand_ins(spec: Spec, characters: Collection[str]) -> list[str]:
@@ -203,11 +207,11 @@ def _last_merges(
         tf.constant(pieces, tf.int64),
         tf.ragged.range(first, first + lengths).values,
         len(lengths),
-        lambda pieces, column: _ranks(table, tf.gather(ids, pieces), column, none),
+        lambda pieces, column: _ranks(table, gather(ids, pieces), column, none),
         none,
         columns,
     )
-    return np.where(rows.row_lengths() == 1, tf.gather(rows.values, rows.row_starts()), -1)
+    return np.where(rows.row_lengths() == 1, gather(rows.values, rows.row_starts()), -1)
 
 
 def _pair_table(

@@ -19,7 +19,12 @@ from tfseq.tokenizers.huggingface.unigram import UnigramModel
 from tfseq.tokenizers.huggingface.vocabulary import AddedToken, Vocabulary
 from tfseq.tokenizers.huggingface.wordpiece import WordPieceModel
 from tfseq.tokenizers.huggingface.words import Seam, WordCutter, as_text
+from tfseq.tokenizers.parts import in_parts
 from tfseq.tokenizers.words import regroup
+
+_PART_BYTES = 2**21
+# Sentences share more of their words than documents of code do, so more are taken together.
+_LONG_TEXT, _GAIN_OF_SHORT_TEXTS = 2**10, 8
 
 
 class Engine(tf.Module):
@@ -46,7 +51,19 @@ class Engine(tf.Module):
         )
 
     def ids(self, lines: tf.Tensor, leads: tf.Tensor) -> tf.RaggedTensor:
-        return self.tokens(lines, leads, "ids")[0]
+        """A part of the lines at a time, since the work takes some 50 times their memory."""
+
+        def of_part(part: slice, state: tuple) -> tuple:
+            (ids,) = self.tokens(lines[part], leads[part], "ids")
+            return (ids.values, ids.row_lengths()), state
+
+        loads = tf.cast(tf.strings.length(lines), tf.int64)
+        loads = tf.where(loads > _LONG_TEXT, loads, loads // _GAIN_OF_SHORT_TEXTS)
+        counts = tf.unique_with_counts(tf.cumsum(loads, exclusive=True) // _PART_BYTES).count
+        # Even no lines are one part.
+        edges = tf.concat([[0], tf.cumsum(counts)[:-1], [tf.size(lines)]], 0)
+        ids, lengths = in_parts(of_part, edges, (tf.int32, tf.int64))
+        return tf.RaggedTensor.from_row_lengths(ids, lengths, validate=False)
 
     def tokens(self, lines: tf.Tensor, leads: tf.Tensor, *fields: str) -> list[tf.RaggedTensor]:
         """These fields of `Found`, with a row for each line."""

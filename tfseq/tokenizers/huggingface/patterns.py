@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.ragged import gather
 from tfseq.tokenizers.characters import as_strings, following, look_up, previous
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.parts import Spec
@@ -84,7 +85,7 @@ class Pattern:
             return Matches(inside, (inside | before) & ~goes_on)
         letters = look_up(self._letters, text.codes)
         spaces = np.repeat(np.append(False, charsets.named("whitespace")[self._examples]), 2)
-        is_space = tf.gather(spaces, letters)
+        is_space = gather(spaces, letters)
         letters += tf.cast(is_space & ~following(is_space, True) & ~text.closes(), tf.int32)
         return search(text.by_piece(letters), self._regex)
 
@@ -104,4 +105,4 @@ def search(rows: tf.RaggedTensor, regex: str) -> Matches:
     characters = places_of((data < 0x80) | ((data >= 0xC0) & (data < _OPEN)))
     depth = tf.cumsum(tf.cast(opens, tf.int32) - tf.cast(closes, tf.int32))
     flags = depth > 0, previous(data >= _OPEN, False)
-    return Matches(*(tf.gather(each, characters) for each in flags))
+    return Matches(*(gather(each, characters) for each in flags))

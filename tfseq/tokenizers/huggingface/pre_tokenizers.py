@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.ragged import gather
 from tfseq.tokenizers.characters import code_points, previous
 from tfseq.tokenizers.huggingface import charsets, parts
 from tfseq.tokenizers.huggingface.parts import Spec, Unsupported
@@ -90,7 +91,7 @@ class Spacer:
 class ByteSpelling:
     def __call__(self, text: Text) -> Text:
         data, places = text.in_bytes()
-        return text.take(places, tf.gather(code_points(BYTE_CHARACTERS), data))
+        return text.take(places, gather(code_points(BYTE_CHARACTERS), data))
 
     def narrow(self, seam: Seam) -> None:
         seam.require(False)

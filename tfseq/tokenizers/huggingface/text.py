@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfseq.support.ragged import row_numbers
+from tfseq.support.ragged import gather, row_numbers
 from tfseq.tokenizers.characters import as_strings, code_points, following, previous
 
 
@@ -51,7 +51,7 @@ class Text(NamedTuple):
         decoded = tf.raw_ops.UnicodeDecode(input=strings, input_encoding="UTF-8", Tsplits=tf.int32)
         codes, splits = decoded.char_values, decoded.row_splits
         rows = row_numbers(tf.RaggedTensor.from_row_splits(codes, splits, validate=False))
-        return cls(codes, tf.range(tf.size(codes)) - tf.gather(splits, rows), rows, rows, leads)
+        return cls(codes, tf.range(tf.size(codes)) - gather(splits, rows), rows, rows, leads)
 
     def opens(self) -> tf.Tensor:
         return self.pieces != previous(self.pieces, -1)
@@ -60,7 +60,7 @@ class Text(NamedTuple):
         return self.pieces != following(self.pieces, -1)
 
     def has_lead(self, lead: Lead) -> tf.Tensor:
-        return tf.gather(self.leads == int(lead), self.rows)
+        return gather(self.leads == int(lead), self.rows)
 
     def by_piece(self, values: tf.Tensor) -> tf.RaggedTensor:
         splits = places_of(tf.concat([self.opens(), [True]], 0))
@@ -68,8 +68,8 @@ class Text(NamedTuple):
 
     def take(self, places: tf.Tensor, codes: tf.Tensor | None = None) -> "Text":
         """The characters at `places`, or else new `codes` that stand for those."""
-        codes = tf.gather(self.codes, places) if codes is None else codes
-        origins, rows, pieces = (tf.gather(each, places) for each in self[1:4])
+        codes = gather(self.codes, places) if codes is None else codes
+        origins, rows, pieces = (gather(each, places) for each in self[1:4])
         return Text(codes, origins, rows, pieces, self.leads)
 
     def keep(self, where: tf.Tensor) -> "Text":
@@ -85,7 +85,7 @@ class Text(NamedTuple):
     def prefixed(self, prefix: str, where: tf.Tensor) -> "Text":
         steps = tf.ragged.range(tf.where(where, 0, len(prefix)), len(prefix) + 1)
         text = self.take(row_numbers(steps))
-        added = tf.gather(code_points(prefix + "\0"), steps.values)
+        added = gather(code_points(prefix + "\0"), steps.values)
         return text._replace(codes=tf.where(steps.values < len(prefix), added, text.codes))
 
     def in_bytes(self) -> tuple[tf.Tensor, tf.Tensor]:
@@ -98,9 +98,9 @@ class Text(NamedTuple):
         """Tokens that tile the text, each with a width in characters."""
         reach = tf.cumsum(widths)
         starts, rows, opens = (
-            tf.gather(each, reach - widths) for each in (self.origins, self.rows, self.opens())
+            gather(each, reach - widths) for each in (self.origins, self.rows, self.opens())
         )
-        return Found(ids, starts, tf.gather(self.origins, reach - 1) + 1, rows, opens)
+        return Found(ids, starts, gather(self.origins, reach - 1) + 1, rows, opens)
 
 
 def places_of(flags: tf.Tensor) -> tf.Tensor:

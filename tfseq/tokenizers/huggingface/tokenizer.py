@@ -1,15 +1,18 @@
 """A pretrained model's tokenizer, as Hugging Face's `tokenizers` would run it."""
 
+import functools
 from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tfseq.support.graphs import may_call_python
 from tfseq.support.ragged import joined, row_numbers, where
 from tfseq.support.randomness import hashes
 from tfseq.tokenizers.base import Offsets, Tokenizer, fingerprint
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.decoders import read_decoder
 from tfseq.tokenizers.huggingface.engine import Engine
+from tfseq.tokenizers.huggingface.library import Library
 from tfseq.tokenizers.huggingface.parts import Spec
 from tfseq.tokenizers.huggingface.post_processor import PostProcessor
 from tfseq.tokenizers.huggingface.sampling import word_sampler
@@ -43,6 +46,7 @@ class HuggingFaceTokenizer(Tokenizer):
         self.eos_id = roles.get("eos", self._post_processor.eos_id)
         self._own_pad_id = roles.get("pad", usual_padding)
         self.special_tokens = specials
+        self._library = functools.cache(lambda: Library.load(spec, list(specials)))
         self.pair_layout = self._post_processor.pair_layout
         self.frames_inputs = None not in (self._post_processor.bos_id, self._post_processor.eos_id)
         self.fingerprint = fingerprint(
@@ -53,6 +57,11 @@ class HuggingFaceTokenizer(Tokenizer):
             self.bos_id = self.eos_id = specials.get(_END_OF_TEXT)
 
     def to_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        if library := may_call_python.get() and self._library():
+            return library.encode(texts, self._ids_in_graph)
+        return self._ids_in_graph(texts)
+
+    def _ids_in_graph(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self._engine.ids(texts, tf.fill(tf.shape(texts), int(Lead.NOTHING)))
 
     def to_ids_with_offsets(self, texts: tf.Tensor) -> Offsets:

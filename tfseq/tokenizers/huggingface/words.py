@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfseq.support.ragged import gather
 from tfseq.tokenizers.distinct import distinct
 from tfseq.tokenizers.huggingface import charsets
 from tfseq.tokenizers.huggingface.text import Lead, Text, places_of
@@ -65,7 +66,7 @@ class WordCutter(tf.Module):
         self._is_safe = tf.constant(seam.after[:_PLANE])
 
     def __call__(self, lines: tf.Tensor, leads: tf.Tensor) -> Words:
-        marks = tf.gather([chr(code) for code in range(max(Lead) + 1)], leads)
+        marks = gather([chr(code) for code in range(max(Lead) + 1)], leads)
         whole = tf.strings.reduce_join(tf.stack([marks, lines], 1))
         data = tf.io.decode_raw(whole, tf.uint8)
         edges = tf.cumsum(tf.pad(tf.cast(tf.strings.length(lines), tf.int64) + 1, [[1, 0]]))
@@ -73,14 +74,14 @@ class WordCutter(tf.Module):
             data == _SPACE, edges[:-1, None], tf.ones_like(leads, tf.bool)
         )
         places = places_of(opens)
-        is_safe = tf.gather(self._is_safe, _code_before(data, places))
-        starts = tf.gather(places, places_of(is_safe | (tf.gather(data, places) != _SPACE)))
+        is_safe = gather(self._is_safe, _code_before(data, places))
+        starts = gather(places, places_of(is_safe | (gather(data, places) != _SPACE)))
         lengths = tf.concat([starts, edges[-1:]], 0)[1:] - starts
         words = tf.strings.substr(whole, starts, lengths)
         firsts, numbers = distinct(words)
         splits = tf.searchsorted(starts, edges, out_type=tf.int64)
         of_lines = tf.RaggedTensor.from_row_splits(numbers, splits, validate=False)
-        return Words(tf.gather(words, firsts), of_lines)
+        return Words(gather(words, firsts), of_lines)
 
 
 def as_text(words: tf.Tensor) -> tuple[Text, tf.Tensor]:
@@ -96,7 +97,7 @@ def as_text(words: tf.Tensor) -> tuple[Text, tf.Tensor]:
 def _code_before(data: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
     """The code point that ends before each place in UTF-8 data, or 0 for one of four bytes."""
     padded = tf.pad(data, [[3, 0]])
-    third, second, last = (tf.cast(tf.gather(padded, places + step), tf.int32) for step in range(3))
+    third, second, last = (tf.cast(gather(padded, places + step), tf.int32) for step in range(3))
     low = tf.bitwise.bitwise_and
     of_two = low(second, 0x3F) * 64 + low(last, 0x3F)
     of_three = tf.where(third >= 0xE0, low(third, 0x0F) * 4096 + of_two, 0)

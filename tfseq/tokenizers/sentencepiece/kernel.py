@@ -7,7 +7,6 @@ that spells them in bytes instead, with ids past the vocabulary, and the merging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
@@ -15,9 +14,6 @@ from tfseq.support.ragged import joined, row_numbers
 from tfseq.tokenizers.base import Offsets, fingerprint
 from tfseq.tokenizers.characters import previous, running_count
 from tfseq.tokenizers.sentencepiece import model as models
-
-# The size of a trie, its root, 255 unused nodes, and no texts. Without one, the kernel logs a line.
-_NO_RULES = np.array([1024, 1 << 10, *[0] * 256], "<u4").tobytes()
 
 
 class Kernel(tf.Module):
@@ -82,7 +78,7 @@ def bare_kernel(
     model.trainer_spec.model_type = getattr(model.trainer_spec, kind)
     rules = model.normalizer_spec
     rules.add_dummy_prefix = rules.remove_extra_whitespaces = rules.escape_whitespaces = False
-    rules.precompiled_charsmap = _NO_RULES
+    rules.precompiled_charsmap = models.NO_RULES
     for piece, score in zip(pieces, scores, strict=True):
         model.pieces.add(piece=piece, score=score)
     model.pieces.add(piece="\x01", type=models.Model.SentencePiece.UNKNOWN)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 
 from tfseq.errors import DataError, VocabularyError
@@ -15,6 +16,11 @@ _Piece = Model.SentencePiece
 _NMT_RULES = ("nmt_nfkc", "nmt_nfkc_cf")
 # None of these has a rule that looks across a space.
 _STANDARD_RULES = (*_NMT_RULES, "nfkc", "nfkc_cf", "identity")
+# Marks the models that tfseq builds. Going word by word breaks a few ties otherwise, so any other
+# model that keeps its spaces goes line by line, and has the ids that it always had.
+BY_WORD = "tfseq: by word"
+# The size of a trie, its root, 255 unused nodes, and no texts. Without one, a kernel logs a line.
+NO_RULES = np.array([1024, 1 << 10, *[0] * 256], "<u4").tobytes()
 
 
 def read_model(path: str) -> Model:
@@ -73,19 +79,31 @@ def _read_counts(path: str, threshold: int) -> dict[str, int]:
 
 
 def keeps_words_apart(model: Model) -> bool:
-    """Whether a line's pieces are those of its words, each tokenized alone."""
+    """Whether a line's pieces are those of its words, each tokenized alone.
+
+    If the model keeps all spaces, that holds for a line with single spaces between its words.
+    """
     rules, trainer = model.normalizer_spec, model.trainer_spec
+    others = [each for each in model.pieces if each.piece.strip(SPACER)]
     return (
         rules.name in _STANDARD_RULES
         and rules.add_dummy_prefix
-        and rules.remove_extra_whitespaces
+        and (rules.remove_extra_whitespaces or trainer.model_prefix == BY_WORD)
         and rules.escape_whitespaces
         and not trainer.treat_whitespace_as_suffix
         and (trainer.model_type == trainer.BPE or _is_whole_unigram(model))
         # Without this piece, runs of unknown characters would merge across a space.
         and any(each.piece == SPACER and each.type == _Piece.NORMAL for each in model.pieces)
-        and not any(SPACER in each.piece[1:] or " " in each.piece for each in model.pieces)
+        and not any(map(_spans_words, model.pieces if rules.remove_extra_whitespaces else others))
     )
+
+
+def _spans_words(piece: Any) -> bool:
+    return SPACER in piece.piece[1:] or " " in piece.piece
+
+
+def user_symbols(model: Model) -> list[str]:
+    return [each.piece for each in model.pieces if each.type == _Piece.USER_DEFINED]
 
 
 def _is_whole_unigram(model: Model) -> bool:
@@ -104,6 +122,9 @@ def with_byte_fallback(model: Model) -> bytes:
     """The model with a piece for each byte after its own, unless it has their names already."""
     names = [f"<0x{byte:02X}>" for byte in range(256)]
     copy = Model.FromString(model.SerializeToString())
+    copy.normalizer_spec.precompiled_charsmap = (
+        copy.normalizer_spec.precompiled_charsmap or NO_RULES
+    )
     if set(names).isdisjoint(piece.piece for piece in model.pieces):
         copy.trainer_spec.byte_fallback = True
         copy.pieces.extend(_Piece(piece=name, type=_Piece.BYTE) for name in names)
@@ -113,21 +134,24 @@ def with_byte_fallback(model: Model) -> bytes:
 
 
 def for_fast_kernel(model: Model) -> bytes | None:
-    """The model in a form that the fast kernel gets right for known characters, if there is one."""
-    if not (
-        _is_whole_unigram(model)
-        and tidies_spaces(model)
-        and not any(piece.type == _Piece.USER_DEFINED for piece in model.pieces)
-    ):
+    """The model in a form that the fast kernel gets right, if there is one.
+
+    That is for words of known characters that hold no user symbol.
+    """
+    is_own = model.trainer_spec.model_prefix == BY_WORD and model.normalizer_spec.name == "identity"
+    is_tidy = tidies_spaces(model) and not user_symbols(model)
+    if not (_is_whole_unigram(model) and (is_tidy or is_own)):
         return None
     copy = Model.FromString(model.SerializeToString())
     for piece in copy.pieces:
         # It passes over control pieces, so that text cannot spell a byte's name.
-        if piece.type == _Piece.BYTE:
+        if piece.type in (_Piece.BYTE, _Piece.USER_DEFINED):
             piece.type = _Piece.CONTROL
         piece.piece = piece.piece.replace(SPACER, " ")
     # With spaces in its pieces, the kernel saves the pass that turns each space into ▁.
     copy.normalizer_spec.escape_whitespaces = False
+    if is_own:
+        copy.normalizer_spec.precompiled_charsmap = NO_RULES
     return copy.SerializeToString()
 
 

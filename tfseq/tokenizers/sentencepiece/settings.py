@@ -82,7 +82,10 @@ def _build_model(workshop: Workshop, users: Users) -> bytes:
     logger.info("Learning %s pieces from %s lines", settings["model_type"], f"{len(lines):,}")
     model = learning.train(lines, size, **settings)
     workshop.report(learning.size_of(model), size)
-    return model
+    marked = models.Model.FromString(model)
+    if not marked.normalizer_spec.remove_extra_whitespaces:
+        marked.trainer_spec.model_prefix = models.BY_WORD
+    return marked.SerializeToString()
 
 
 def _build_restriction(workshop: Workshop, users: Users) -> bytes:

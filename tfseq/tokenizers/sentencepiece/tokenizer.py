@@ -10,6 +10,7 @@ from tfseq.support.graphs import is_for_export
 from tfseq.support.ragged import row_counts, row_numbers, where
 from tfseq.tokenizers.base import Offsets, Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.characters import previous
+from tfseq.tokenizers.huggingface.charsets import escaped
 from tfseq.tokenizers.markers import SPACER
 from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 from tfseq.tokenizers.sentencepiece import model as models
@@ -20,6 +21,8 @@ from tfseq.tokenizers.sentencepiece.sampling import sampler_of
 from tfseq.tokenizers.words import by_word, replace_rows
 
 _SPACES = [code for code in range(0x3001) if chr(code).isspace()]
+# Also a line that begins with other whitespace, since it may be blank.
+_OTHER_THAN_SINGLE_SPACES = rf"[\t-\r\p{{Z}}]\C*|\C* |\C*(?:  |{SPACER})\C*"
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -47,6 +50,8 @@ class SentencePieceTokenizer(Tokenizer):
         self.fingerprint = fingerprint("sentencepiece", content)
         self._kernel = Kernel(model, self.unk_id, self.fingerprint)
         self._goes_by_word = models.keeps_words_apart(model)
+        self._keeps_spaces = not model.normalizer_spec.remove_extra_whitespaces
+        self._symbols = "|".join(map(escaped, models.user_symbols(model)))
         self._tidies_spaces = models.tidies_spaces(model)
         self._fast_kernel = _fast_kernel(model, reference) if self._goes_by_word else None
         # Traced once, however many pipelines and features use the tokenizer.
@@ -76,6 +81,13 @@ class SentencePieceTokenizer(Tokenizer):
         split = functools.partial(self._split_each, as_pieces=as_pieces)
         if not self._goes_by_word:
             return split(self._prepared(texts))
+        if self._keeps_spaces:
+            is_odd = tf.strings.regex_full_match(texts, _OTHER_THAN_SINGLE_SPACES)
+            usual = by_word(split, _emptied(texts, is_odd))
+            general = self._kernel.tokenize if as_pieces else self._kernel.encode
+            return replace_rows(
+                usual, is_odd, general(self._prepared(tf.boolean_mask(texts, is_odd)))
+            )
         # A literal ▁ is dropped at the end of a line, but not at the end of a word within it.
         bound = None if self._tidies_spaces else rf"\C*{SPACER}"
         return by_word(split, self._prepared(texts), bound)
@@ -90,6 +102,8 @@ class SentencePieceTokenizer(Tokenizer):
         ids = self._fast_kernel.tokenize(texts).with_row_splits_dtype(tf.int64)
         # A fast kernel has no byte fallback, and does not say what it found unknown.
         again = row_counts(ids, ids.values == self.unk_id) > 0
+        if self._symbols:
+            again |= tf.strings.regex_full_match(texts, rf"\C*(?:{self._symbols})\C*")
         rows = ids.with_values(tf.gather(self._kernel.pieces, ids.values)) if as_pieces else ids
         return replace_rows(rows, again, general(tf.gather(texts, where(again))))
 
@@ -146,3 +160,8 @@ def _fast_kernel(model: models.Model, reference: SentencePieceProcessor) -> Any:
         return fast_unigram(unigram)
     ranked = models.ranked_merges(model)
     return Merger(ranked, reference) if ranked else None
+
+
+def _emptied(texts: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
+    places = tf.where(flags)
+    return tf.tensor_scatter_nd_update(texts, places, tf.fill(tf.shape(places)[:1], ""))
