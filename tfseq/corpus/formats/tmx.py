@@ -15,6 +15,7 @@ _CODES = {"bpt", "ept", "it", "ph", "ut"}
 def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
     events = events_of(file.path)
     require_root(file.path, events, ("tmx",), "TMX")
+    asked = {key.lower().partition(".")[0] for key in wanted or ()}
     variants: list[tuple[str, list[str]]] = []
     start, in_segment, open_codes = 0, False, 0
     for line, name, value in events:
@@ -30,15 +31,16 @@ def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
         elif name == "tu" and is_start:
             start, variants = line, []
         elif name == "tu":
-            yield start, _by_language(variants)
+            yield start, _by_language(variants, asked)
 
 
-def _by_language(variants: list[tuple[str, list[str]]]) -> dict[str, Any]:
-    """`de-AT` goes by `de` too. A key with several texts has a list, so none is chosen blindly."""
+def _by_language(variants: list[tuple[str, list[str]]], asked: set[str]) -> dict[str, Any]:
+    """`de` finds `de-AT` too. A key with several texts has a list, so none is chosen blindly."""
     exact, rough = collections.defaultdict(list), collections.defaultdict(list)
     for language, parts in variants:
         exact[language.lower()].append("".join(parts))
-        rough[language.lower().replace("_", "-").partition("-")[0]].append("".join(parts))
+        if (short := language.lower().replace("_", "-").partition("-")[0]) in asked:
+            rough[short].append("".join(parts))
     return {key: texts if texts[1:] else texts[0] for key, texts in (rough | exact).items()}
 
 
