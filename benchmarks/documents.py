@@ -1,8 +1,9 @@
 """Long documents: the Python files of this environment, with GPT-2's tokenizer.
 
-    python benchmarks/documents.py news.de news.en --only training preparing
+    python benchmarks/documents.py news.de news.en
 
   training   Split and packed at 2,048: the rate, the start and the memory, online and prepared.
+  shuffle    From how many equal parts of the corpus an update of a million tokens comes.
   preparing  `tfseq prepare` on 1 GB of them, beside `tokenizers` 1.x alone and in `datasets.map`.
 
 With --release COMMIT, that commit's tfseq takes its turn too.
@@ -23,6 +24,7 @@ from rounds import lasting, medians, print_table
 from tfseq.tokenizers.huggingface.files import locate
 
 DOCUMENTS, LARGEST_BYTES, CORPUS_BYTES, SECONDS = 12_000, 2**19, 10**9, 10
+PARTS = 256
 MODEL = "hf://openai-community/gpt2"
 
 
@@ -37,6 +39,10 @@ def corpus_of(space, name, lines):
         path.write_bytes(b"".join(lines()))
         os.sync()
     return [path, path]
+
+
+def _code(space):
+    return corpus_of(space, "code", lambda: itertools.islice(source_code(), DOCUMENTS))
 
 
 def runner(arguments, **shared):
@@ -63,7 +69,7 @@ def runner(arguments, **shared):
 
 
 def training(space, arguments):
-    corpus = corpus_of(space, "code", lambda: itertools.islice(source_code(), DOCUMENTS))
+    corpus = _code(space)
     runs = runner(arguments, corpus=corpus)
     for fields in (
         runs("", "code-ids", {"prepare": True}) | runs("_", "code", {}, most_batches=1)
@@ -85,6 +91,23 @@ def training(space, arguments):
     ]
     print(f"{corpus[0].stat().st_size / 1e6:.0f} MB. TensorFlow alone takes {idle:.2f} GB.")
     print_table(["", "Million tokens/s", "Spread", "First batch, s", "GB above that"], rows)
+
+
+def shuffle(space, arguments):
+    sys.path.append(str(workspace.CONTESTANTS))
+    import measure
+    import run_documents
+
+    options = {"model": locate(MODEL, None)["model"], "workers": 64}
+    job = measure.Job(**space.job(corpus=_code(space), store="code-ids", options=options))
+    batches = run_documents.make_input_fn(run_documents.config_of(job))().take(40)
+    updates = [np.unique(each["index"])[1:] for each in batches.as_numpy_iterator()]
+    draws = [
+        np.random.default_rng(at).permutation(DOCUMENTS)[: len(x)] for at, x in enumerate(updates)
+    ]
+    parts = (np.mean([len({*(x * PARTS // DOCUMENTS)}) for x in own]) for own in (updates, draws))
+    row = [f"{each:.0f}" for each in (np.mean([*map(len, updates)]), *parts)]
+    print_table(["Documents in an update", f"Parts of {PARTS}", "In a true shuffle"], [row])
 
 
 def preparing(space, arguments):
@@ -128,4 +151,6 @@ def preparing(space, arguments):
 
 
 if __name__ == "__main__":
-    run_suites(__doc__, {"training": training, "preparing": preparing}, "--release")
+    run_suites(
+        __doc__, {each.__name__: each for each in (training, shuffle, preparing)}, "--release"
+    )

@@ -210,7 +210,7 @@ def test_it_never_keeps_the_vocabulary_of_other_files(capsys):
 
 
 def test_it_takes_two_languages_of_a_translation_memory(untried):
-    unit = '<tu><tuv xml:lang="de-DE"><seg>{}</seg></tuv><tuv xml:lang="en-GB"><seg>{}</seg></tuv></tu>'
+    unit = '<tu><tuv lang="de-DE"><seg>{}</seg></tuv><tuv lang="en-GB"><seg>{}</seg></tuv></tu>'
     units = map(unit.format, support.sentences(30), support.sentences(30, 1))
     assert run_init("translation", {"a.tmx": ["<tmx><body>", *units, "</body></tmx>"]}) == 0
     assert written()["data"]["train"]["columns"] == {"source": "de-de", "target": "en-gb"}

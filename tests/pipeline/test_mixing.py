@@ -1,6 +1,7 @@
 import collections
 import json
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -118,9 +119,10 @@ def test_a_feature_cannot_have_the_name_of_a_batch_key(text, name):
         tfseq.make_input_fn(support.config_of(features, [{"text": "ba", name: 7}]))
 
 
-def test_neither_the_graph_nor_the_sample_grows_with_the_corpora(tmp_path, text):
+def test_the_graph_the_sample_and_the_open_files_do_not_grow_with_the_corpora(tmp_path, text):
     def sizes(count):
         corpora = [corpus(tmp_path / str(number), ["ba"] * 6000) for number in range(count)]
+        files_before = len(os.listdir("/proc/self/fd"))
         input_fn = tfseq.make_input_fn(
             {
                 "features": {"text": text},
@@ -128,6 +130,7 @@ def test_neither_the_graph_nor_the_sample_grows_with_the_corpora(tmp_path, text)
                 "batching": {"method": "sorted"},
             }
         )
+        assert len(os.listdir("/proc/self/fd")) < files_before + 5
         graph = tf.compat.v1.GraphDef.FromString(input_fn()._as_serialized_graph().numpy())
         return sum(
             len(each.node_def) for each in graph.library.function

@@ -166,7 +166,7 @@ MARIAN = {"</s>": 0, "<unk>": 1, "no": 3, ",": 2, "1.0": 4, "~": 5, "😀": 6}
         ),
         (yaml.safe_dump(MARIAN), (0, None, 0, 1), [3, 4, 6, 1]),
         (json.dumps(MARIAN), (0, None, 0, 1), [3, 4, 6, 1]),
-        ("\ufeffno 9\n😀 5\n1.0 2\n😀 1 #fairseq:overwrite\n", (1, 0, 2, 3), [4, 6, 7, 3]),
+        ("\ufeffno 9\n😀 5\n1.0 2\n😀 1 #fairseq:overwrite\n\n", (1, 0, 2, 3), [4, 6, 7, 3]),
     ],
 )
 def test_marian_s_and_fairseq_s_vocabularies_keep_their_ids(tmp_path, text, specials, ids):

@@ -57,7 +57,7 @@ def segments_of(path: str, encoding: str, max_bytes: int) -> Iterator[Segment]:
             else:
                 open_sets += -1 if name.startswith("/") else 1
         if opened:
-            opened = opened._replace(text=f"{opened.text}{line[at:]} ")
+            opened = opened._replace(text=f"{opened.text}{line[at:].rstrip()} ")
             if len(opened.text) > max_bytes:
                 raise _unpaired(path, opened.line)
     if opened:

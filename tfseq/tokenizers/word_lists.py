@@ -30,10 +30,13 @@ class WordList(NamedTuple):
 
 def read_word_list(path: str) -> WordList:
     lines = read_file(path)
+    text = "\n".join(lines)
     if any(map(_MARIAN_END.search, lines)):
-        return WordList(_of_marian(path, "\n".join(lines)), _OF_OTHERS, lists_unknown=True)
+        return WordList(_of_marian(path, text), _OF_OTHERS, lists_unknown=True)
     if lines and _FAIRSEQ_LINE.fullmatch(lines[0]):
-        return WordList(_of_fairseq(path, lines), _OF_OTHERS, lists_unknown=True)
+        return WordList(
+            _of_fairseq(path, text.rstrip().split("\n")), _OF_OTHERS, lists_unknown=True
+        )
     return WordList(read_tokens(path))
 
 
