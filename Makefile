@@ -13,13 +13,13 @@ demo: .venv/installed
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test: .venv/installed-test
-	$(BIN)/$(PYTEST) -m "not slow"
+	$(BIN)/$(PYTEST) -m "not slow or core"
 
 test-all: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
 test-slow: .venv/installed-test
-	$(BIN)/$(PYTEST) -m slow
+	$(BIN)/$(PYTEST) -m "slow and not core"
 
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/$(PYTEST) -m "not slow"

@@ -58,8 +58,12 @@ def run_examples(markdown, title):
                 assert (program, cli.run(arguments)) == ("tfseq", 0), line
 
 
+def case_of(page):
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.core] * (page.stem == "README"))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if has_examples(page)])
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     run_examples(page.read_text(), page.name)

@@ -6,6 +6,7 @@ from tests import support
 
 
 @pytest.mark.parametrize("method", ["buckets", "sorted", "packed"])
+@pytest.mark.slow
 def test_batches_come_in_few_shapes_on_any_devices(tmp_path, small_model, method):
     lines = support.sentences(500, 7, 12)
     config = support.pair_config(

@@ -108,6 +108,7 @@ def test_bad_input_leaves_the_output_as_it_was(moved, tmp_path, capfd):
     assert output.read_text() == "precious" and sorted(os.listdir(tmp_path)) == ["in", "out"]
 
 
+@pytest.mark.core
 def test_evaluate_gives_sacrebleus_score_of_what_predict_writes(demo, tmp_path, capfd):
     model, output = ["--model_dir", demo / "model"], tmp_path / "out"
     files = ["--input", demo / "test.de", "--reference", demo / "test.en", "--output", output]
@@ -119,6 +120,7 @@ def test_evaluate_gives_sacrebleus_score_of_what_predict_writes(demo, tmp_path, 
     assert capfd.readouterr().out == output.read_text()
 
 
+@pytest.mark.core
 def test_exports_work_alone_in_both_loaders_and_agree_with_predict(demo, predictions, tmp_path):
     copy = tmp_path / "sources"
     copy.mkdir()

@@ -117,7 +117,8 @@ def test_its_config_passes_check(name):
     assert run_init(*CASES[name][:2], "--output=elsewhere/first.yaml") == 0
     assert cli.run(["check", "--config=elsewhere/first.yaml", "--json=report.json"]) == 0
     train = json.loads(pathlib.Path("report.json").read_text())["splits"]["train"]
-    assert train["kept"] == train["examples"] > 0
+    held_out = train["dropped"].get("held_out", {"count": 0})["count"]
+    assert train["kept"] == train["examples"] - held_out > 0
 
 
 def test_flags_replace_its_guesses_and_nothing_is_overwritten(untried, small_model, capsys):

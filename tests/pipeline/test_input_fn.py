@@ -213,6 +213,7 @@ def test_split_pieces_add_up_to_the_line(configure, reference):
         ("buckets", "descending"),
     ],
 )
+@pytest.mark.slow
 def test_a_curriculum_spans_the_whole_epoch(configure, method, order):
     config = configure(method=method, order=order, sort_by="target", max_tokens=400, pool_size=150)
     batches = epoch(config)

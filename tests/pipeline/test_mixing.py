@@ -93,8 +93,9 @@ def test_a_mix_has_true_shares_and_resumes_on_any_workers(tmp_path, text, caplog
     first = np.bincount(
         np.searchsorted([900, 960], [i for p, held in found if p[0] == 0 for i in held], "right")
     )
-    assert input_fn.stats()["corpora"] == {
-        name: {"examples": drawn, "kept": kept, "share": kept / first.sum()}
+    stats = input_fn.stats()["corpora"]
+    assert {name: (x["examples"], x["kept"], x["share"]) for name, x in stats.items()} == {
+        name: (drawn, kept, kept / first.sum())
         for name, drawn, kept in zip(
             ["large", "half blank", "2"], [500, 250, 250], first, strict=True
         )
@@ -141,6 +142,7 @@ def test_the_graph_the_sample_and_the_open_files_do_not_grow_with_the_corpora(tm
 
 
 @pytest.mark.parametrize("case", ["books", "heavy", "curriculum", "eval"])
+@pytest.mark.slow
 def test_a_pool_keeps_to_its_bytes(case, tmp_path, text, monkeypatch):
     for constant, value in (
         ("POOL_BYTES", 2**15),

@@ -244,9 +244,9 @@ def check_updates(batches, config, case):
         tfseq.load_config(config, {f"batching.{key}": None for key in DEVICE_CAPS}), case["mode"]
     )
     if case["mode"] == "train":
-        ((epoch, pool, slices),) = plain.pools.dataset(1)
+        ((epoch, pool, slices),) = plain.phase.pools.dataset(1)
         rows, planned = plain.batcher.plan(
-            rows_of(plain.split.stages(plain.pools.read(slices))), epoch, pool
+            rows_of(plain.split.stages(plain.phase.pools.read(slices))), epoch, pool
         )
         indices = (tf.gather(rows.fields["index"], each) for each in planned)
         expected = [sorted(getattr(each, "flat_values", each).numpy()) for each in indices]

@@ -220,6 +220,7 @@ def test_ids_beyond_two_bytes(tmp_path, records, compare):
 
 
 @pytest.mark.parametrize(("method", "bos"), [("packed", True), ("concatenated", False)])
+@pytest.mark.slow
 def test_one_of_many_workers_reads_only_the_documents_of_its_rows(
     small_model, tmp_path, method, bos
 ):

@@ -190,6 +190,7 @@ class InTable:
 
 
 @pytest.mark.parametrize("name", ["in_python", "InTable"])
+@pytest.mark.slow
 def test_an_edited_blocklist_meets_neither_ids_nor_a_position(config, module, monkeypatch, name):
     module("blocking", BLOCKING)
     monkeypatch.setenv("BLOCKLIST", support.write_lines("list", ["a"]))

@@ -149,6 +149,7 @@ def test_a_bad_line_in_a_divided_file_is_reported_as_ever(local, tmp_path, monke
     assert "Beam shares out the work itself" in capsys.readouterr().err
 
 
+@pytest.mark.core
 def test_without_beam_processes_share_the_reading(config, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "apache_beam", None)
     with pytest.raises(tfseq.ConfigError, match='extra "beam"'):

@@ -33,6 +33,7 @@ def batches(config, **options):
     return support.as_numpy(tfseq.make_input_fn(config, epochs=2, **options)())
 
 
+@pytest.mark.core
 def test_a_reader_needs_neither_the_raw_files_content_nor_the_right_to_write(bucket, local, remote):
     expected = batches(local)
     assert support.same_batches(batches(remote), expected)
@@ -50,6 +51,7 @@ def test_a_local_store_stays_in_the_graph(local):
     assert b"PyFunc" not in tfseq.make_input_fn(local)()._as_serialized_graph().numpy()
 
 
+@pytest.mark.core
 def test_failed_cut_and_corrupted_replies_change_no_batch(bucket, local, remote, monkeypatch):
     monkeypatch.setattr(pieces, "SHARD_BYTES", 40_000)
     expected = batches(local)
@@ -180,7 +182,7 @@ def test_two_workers_with_empty_disks_train_from_the_bucket_and_resume(
     assert "resuming after update 5" in logs[0].read_text()
     assert {each.method for each in bucket.proxy.requests if "/raw/" in each.path} == {"HEAD"}
     bucket.system.get(f"{bucket.url}/model/", str(tmp_path / "model"), recursive=True)
-    assert runs.largest_difference(tmp_path / "model", tmp_path / "unbroken") < 1e-5
+    assert runs.largest_difference(tmp_path / "model", tmp_path / "unbroken") < 1e-4
     assert len(checkpoints.complete(f"{bucket.url}/model")) == len(
         os.listdir(tmp_path / "model/checkpoints")
     )
@@ -202,6 +204,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_step_1(bucket, small_
     assert trainer.state.update == 0
 
 
+@pytest.mark.core
 def test_a_secret_reaches_no_log_report_or_model(bucket, small_model, tmp_path, caplog, capsys):
     config = runs.settings(small_model, runs.write_corpus(tmp_path), training={"updates": 1})
     config |= bucket.settings

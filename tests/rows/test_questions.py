@@ -176,6 +176,7 @@ def test_training_on_a_users_dataset_needs_answers(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["roberta", "xlmr", "t5"])
+@pytest.mark.slow
 def test_a_pretrained_tokenizer_gives_its_own_pair_layout(tmp_path, family):
     tokenizer = families.saved(families.FAMILIES[family](), tmp_path)
     records = RECORDS[:-3]

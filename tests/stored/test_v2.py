@@ -59,6 +59,7 @@ def test_the_released_rows_can_be_asked_for(name, cases):
 
 
 @pytest.mark.parametrize("name", SAME_PLAN + OTHER_PLAN)
+@pytest.mark.slow
 def test_a_position_of_other_rows_skips_nothing(name, cases, caplog):
     epoch, pool, update, *_ = start = PINNED[name]["start"]
     (batch,) = tfseq.make_input_fn(cases[name][0], start=start)().take(1)

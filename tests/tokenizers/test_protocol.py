@@ -68,6 +68,7 @@ def test_special_tokens_are_listed_and_do_not_change_their_neighbours(settings):
             assert one.to_list() == other.to_list()
 
 
+@pytest.mark.slow
 def test_runs_in_the_input_function_of_a_strategy(settings):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():

@@ -67,6 +67,7 @@ def assert_alike(ours, draw, value):
         ({"model_type": "bpe"}, {"dropout": 0.2}, True),
     ],
 )
+@pytest.mark.slow
 def test_sentencepiece_samples_as_the_library_does(tmp_path, options, settings, is_restricted):
     size = 300 + 256 * ("byte_fallback" in options)
     path = support.train_sentencepiece(tmp_path / "sp", LINES, vocab_size=size, **options)

@@ -39,6 +39,7 @@ def trained(unbroken, tmp_path):
     return shutil.copytree(unbroken, tmp_path / "model")
 
 
+@pytest.mark.core
 def test_four_devices_with_accumulation_train_as_one_does(settings, corpus, unbroken, tmp_path):
     config = settings(batching={"max_sentences_per_device": 2}, data={"eval": corpus})
     run = trainer(config, tmp_path, strategies.make_strategy("mirrored"))
@@ -57,6 +58,7 @@ def test_four_devices_with_accumulation_train_as_one_does(settings, corpus, unbr
         assert tf.make_ndarray(figures[f"eval/{name}"]) == pytest.approx(scores[name], abs=1e-4)
 
 
+@pytest.mark.core
 def test_signals_save_and_other_devices_resume(settings, unbroken, tmp_path):
     handler = signal.getsignal(signal.SIGINT)
     two = runs.two_devices()

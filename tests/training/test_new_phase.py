@@ -1,5 +1,6 @@
 """A run whose mix changes, and the examples behind its updates."""
 
+import csv
 import json
 import shutil
 
@@ -23,6 +24,7 @@ def lines_of(model_dir, updates):
     ]
 
 
+@pytest.mark.core
 def test_a_released_run_takes_a_new_corpus_and_a_doubled_budget(tmp_path, capsys):
     stored = shutil.copytree(STORED, tmp_path / "stored")
     model, rows = stored / "model", support.read_lines(stored / "texts.csv")
@@ -62,7 +64,10 @@ def test_a_released_run_takes_a_new_corpus_and_a_doubled_budget(tmp_path, capsys
     ]
     last_epoch = batches[-1]["position"][0]
     seen = support.indices(each for each in batches if each["position"][0] < last_epoch)
-    assert {seen.count(index) for index in range(len(rows) - 1)} == {last_epoch}
+    kept = [len(row["text"].encode()) >= 5 for row in csv.DictReader(rows)]
+    assert last_epoch > 0 and [seen.count(x) for x in range(len(kept))] == [
+        last_epoch * each for each in kept
+    ]
 
 
 def test_corpora_that_are_dropped_or_moved_and_new_transforms_go_into_phases(small_model, tmp_path):

@@ -18,6 +18,7 @@ from tfseq.training.tasks import make_task
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.core
 def test_four_devices_with_accumulation_train_as_one_does(own, own_unbroken, tmp_path):
     config = own_tasks.capped(own()) | {"model": {}}
     trainer = tfseq.Trainer(config, tmp_path, strategies.make_strategy("mirrored"), task=Bag)

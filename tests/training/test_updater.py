@@ -50,6 +50,7 @@ def test_each_replica_step_and_update_draws_its_own_masks(settings):
 
 
 @pytest.mark.parametrize("kind", ["sorted", "packed", "qa"])
+@pytest.mark.slow
 def test_the_step_computes_no_int32_for_each_token(settings, tmp_path, kind):
     """TensorFlow would run those operations on the host, and not on the GPU."""
     config = settings(model={"dropout": 0.1})

@@ -59,26 +59,25 @@ def padded(
     # The fields of one sequence have their values at the same places.
     layouts: dict[object, _Layout] = {}
     for key, field in fields.items():
-        padding, is_ragged = paddings.get(key, Padding()), isinstance(field, tf.RaggedTensor)
-        values, name = field.flat_values if is_ragged else field, key if is_ragged else _DENSE
-        kind = (
-            (padding.sequence,)
-            if is_ragged and padding.sequence and field.ragged_rank == 1
-            else name
-        )
+        is_ragged, padding = isinstance(field, tf.RaggedTensor), paddings.get(key, Padding())
+        name, values = (key, field.flat_values) if is_ragged else (_DENSE, field)
+        is_shared = is_ragged and field.ragged_rank == 1 and padding.sequence
+        kind = ("sequence", padding.sequence) if is_shared else name
         if kind not in layouts:
             axes = _axes(key, field, edges, paddings, lengths) if is_ragged else []
             layouts[kind] = _laid_out(field, rows, heights, axes, padding.is_left)
-        places, shape, starts, sizes = layouts[kind]
-        spare = tf.fill(
-            tf.concat([[1], tf.shape(values)[1:]], 0), value_of_padding(key, values.dtype, paddings)
-        )
-        found.flat[key] = gather(tf.concat([values, spare], 0), places)
-        found.starts[name], found.sizes[name] = starts, sizes
-        if is_ragged and values.shape.rank > 1:
-            shape = tf.concat([shape, tf.shape(values, tf.int64)[None, 1:] + 0 * sizes], 1)
+        layout = layouts[kind]
+
+        spare = tf.reshape(value_of_padding(key, values.dtype, paddings), [1] * values.shape.rank)
+        if values.shape.rank > 1:
+            inner = tf.shape(values, tf.int64)[1:]
+            spare = tf.tile(spare, tf.concat([[1], inner], 0))
+        found.flat[key] = gather(tf.concat([values, spare], 0), layout.places)
+        found.starts[name], found.sizes[name] = layout.starts, layout.sizes
         if is_ragged:
-            found.shapes[key] = shape
+            found.shapes[key] = layout.shapes
+        if is_ragged and values.shape.rank > 1:
+            found.shapes[key] = tf.concat([layout.shapes, inner + tf.zeros_like(layout.sizes)], 1)
     return found
 
 

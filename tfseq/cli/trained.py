@@ -104,8 +104,8 @@ def writing(path: str | None) -> Iterator[IO[bytes]]:
     """Standard output, or a file that is replaced only if all goes well."""
     from tfseq.support.writing import replacing
 
-    standard = contextlib.nullcontext(sys.stdout.buffer)
-    with replacing(path) if path and path != "-" else standard as output:
+    is_file = path and path != "-"
+    with replacing(str(path)) if is_file else contextlib.nullcontext(sys.stdout.buffer) as output:
         yield output
         output.flush()
 

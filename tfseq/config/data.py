@@ -62,6 +62,12 @@ class SplitCorpus(Corpus):
     transforms: tuple[TransformPlugin, ...] = ()
     """Filters and changes for this corpus alone. They run before those of the split."""
 
+    def without_transforms(self, others: tuple[TransformPlugin, ...]) -> Self:
+        """This corpus, less those of its transforms that are among the others."""
+        known = [each.fingerprint for each in others]
+        own = tuple(each for each in self.transforms if each.fingerprint not in known)
+        return self.model_copy(update={"transforms": own})
+
 
 class Split(Section):
     """A split: the data for one purpose.
@@ -169,6 +175,7 @@ class Split(Section):
             pairs = zip(corpora, weights, strict=False)
             corpora = tuple(corpus.model_copy(update={"weight": own}) for corpus, own in pairs)
             changes["temperature"] = phase.temperature
+        corpora = tuple(corpus.without_transforms(phase.transforms) for corpus in corpora)
         changes |= {"corpora": corpora, "transforms": (*self.transforms, *phase.transforms)}
         return self.model_copy(update=changes | {"weight_by": phase.weight_by or self.weight_by})
 

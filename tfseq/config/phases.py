@@ -53,7 +53,9 @@ class TrainingPhase(Section):
     batching: dict[str, Any] = {}
     """Keys of `batching` that differ in this phase, such as `max_tokens`. The others stay."""
     transforms: tuple[TransformPlugin, ...] = ()
-    """Further filters and changes. They run after those of the split."""
+    """Further filters and changes. They run after those of the split. One that a corpus has too
+    runs once, here.
+    """
     until: Until | None = None
     """Its end. The last phase has none."""
 

@@ -13,7 +13,7 @@ from tfseq.tokenizers.base import Tokenizer, blank_to_empty, fingerprint
 from tfseq.tokenizers.building import Recipe, Users, Workshop, as_file
 from tfseq.tokenizers.settings import TokenizerSettings
 from tfseq.tokenizers.vocabulary import ASCII_SPACES, id_of, ids_of
-from tfseq.tokenizers.word_lists import SPECIALS, UNKNOWN, WordList, read_word_list
+from tfseq.tokenizers.word_lists import SPECIALS, UNKNOWN, ListedTokens, read_word_list
 from tfseq.tokenizers.words import Split
 
 _DEFAULT_WORDS = 50_000
@@ -22,7 +22,7 @@ _DEFAULT_WORDS = 50_000
 class LookupTokenizer(Tokenizer, abc.ABC):
     """Gives each token its id in a word list. `rules` are all that decides the tokens."""
 
-    def __init__(self, words: WordList, rules: dict[str, Any]) -> None:
+    def __init__(self, words: ListedTokens, rules: dict[str, Any]) -> None:
         super().__init__()
         tokens, ids = words.tokens, {token: id_ for id_, token in enumerate(words.tokens)}
         self._own_pad_id, self.bos_id, self.eos_id = (id_of(x, tokens) for x in words.specials)
@@ -55,7 +55,7 @@ class LookupTokenizer(Tokenizer, abc.ABC):
 
 
 class WhitespaceTokenizer(LookupTokenizer):
-    def __init__(self, words: WordList, undo: str | None) -> None:
+    def __init__(self, words: ListedTokens, undo: str | None) -> None:
         super().__init__(words, {"type": "whitespace"})
         self._undo = undo
 

@@ -18,7 +18,7 @@ _FAIRSEQ_LINE = re.compile(r"(.+) [0-9]+( #fairseq:overwrite)?\s*")
 _MARIAN_END = re.compile(r"""(^|[{,])\s*["']?</s>["']?\s*:\s*[0-9]+\s*(,|}|$)""")
 
 
-class WordList(NamedTuple):
+class ListedTokens(NamedTuple):
     """The tokens in the order of their ids. Of one that comes twice, text gets the later."""
 
     tokens: list[str]
@@ -28,16 +28,16 @@ class WordList(NamedTuple):
     lists_unknown: bool = False
 
 
-def read_word_list(path: str) -> WordList:
+def read_word_list(path: str) -> ListedTokens:
     lines = read_file(path)
     text = "\n".join(lines)
     if any(map(_MARIAN_END.search, lines)):
-        return WordList(_of_marian(path, text), _OF_OTHERS, lists_unknown=True)
+        return ListedTokens(_of_marian(path, text), _OF_OTHERS, lists_unknown=True)
     if lines and _FAIRSEQ_LINE.fullmatch(lines[0]):
-        return WordList(
+        return ListedTokens(
             _of_fairseq(path, text.rstrip().split("\n")), _OF_OTHERS, lists_unknown=True
         )
-    return WordList(read_tokens(path))
+    return ListedTokens(read_tokens(path))
 
 
 def _of_fairseq(path: str, lines: list[str]) -> list[str]:

@@ -477,6 +477,7 @@ def test_published_templates_give_every_turn_as_it_is_served(name, corpora):
     assert accepted >= (130 if name == "qwen3" else 50)
 
 
+@pytest.mark.slow
 def test_prepared_ids_give_the_same_batches(configure):
     chats = [
         said(f"u {x}", "a b", reasoning=x) + said("u c", f"a {x}") for x in support.sentences(30)

@@ -33,7 +33,7 @@ def texts(corpora, news):
         *other[::30],
         *(each["answer"] for each in problems),
         # Special tokens are text to tfseq, but not to every model of the reference.
-        *(path.read_text(encoding="utf-8").replace("s>", "s >") for path in code),
+        *(path.read_text(encoding="utf-8").replace(">", " >") for path in code),
         *families.random_texts(500),
     ]
 

@@ -38,6 +38,7 @@ def tagging_scores(model, records):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_scores_are_means_over_real_tokens_for_any_batching(config, batching):
     weighted = keras.metrics.SparseCategoricalAccuracy("weighted")
     model = tagger(weighted_metrics=[weighted])
@@ -199,6 +200,7 @@ def test_keras_s_callbacks_and_progress_bar_work(config, tmp_path, capsys):
     assert len(list(tmp_path.glob("logs/*/events*"))) == 2
 
 
+@pytest.mark.slow
 def test_the_config_may_limit_the_updates_and_float16_scales_the_loss(config):
     keras.config.set_dtype_policy("mixed_float16")
     try:
@@ -210,6 +212,7 @@ def test_the_config_may_limit_the_updates_and_float16_scales_the_loss(config):
     assert history["val_loss"][1] < history["val_loss"][0] < math.log(3)
 
 
+@pytest.mark.slow
 def test_no_row_is_wholly_masked(config):
     class Unmasked(keras.layers.Layer):
         """Its loss is not finite for a row without tokens, which cuDNN's LSTM refuses."""
@@ -237,6 +240,7 @@ def test_no_row_is_wholly_masked(config):
         ),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_right_is_refused(config, make, options, message):
     with pytest.raises(tfseq.ConfigError, match=message):
         fit(make(), config(), **options)

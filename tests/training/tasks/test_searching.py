@@ -25,6 +25,7 @@ def run(unbroken, capsysbinary):
     return lines_of
 
 
+@pytest.mark.core
 def test_the_scores_come_in_order_and_add_up_to_the_loss(run, corpus, unbroken):
     source, target = corpus["files"].values()
     found = np.loadtxt(run("score", f"--input={source}", f"--targets={target}", "--lengths"))

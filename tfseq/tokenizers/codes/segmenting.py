@@ -32,7 +32,7 @@ _PLACES = [
 ]
 
 
-class Words(NamedTuple):
+class MarkedWords(NamedTuple):
     """Texts to cut, and whether each has the marker before it and after it."""
 
     texts: tf.Tensor
@@ -40,7 +40,7 @@ class Words(NamedTuple):
     trails: tf.Tensor
 
     @classmethod
-    def plain(cls, texts: tf.Tensor) -> "Words":
+    def plain(cls, texts: tf.Tensor) -> "MarkedWords":
         return cls(texts, tf.zeros_like(texts, tf.bool), tf.zeros_like(texts, tf.bool))
 
 
@@ -56,12 +56,12 @@ class Dialect:
     # A pattern that finds where that may happen.
     continuing: str | None = None
     # Takes the markers off tokens that have some already.
-    words_of: Callable[[tf.Tensor], Words] = Words.plain
+    words_of: Callable[[tf.Tensor], MarkedWords] = MarkedWords.plain
     # A pattern for the tokens that stay whole.
     whole: str | None = None
 
 
-class Dropout(NamedTuple):
+class MergeDropout(NamedTuple):
     rate: float
     # One for each token.
     seeds: tf.Tensor
@@ -113,7 +113,9 @@ class Segmenter(tf.Module):
         self._at_once = tf.constant([*(not (x and dialect.merges_by_text) for x in is_late), False])
         self._parts = self._parts_of(codes, symbols, allowed) if allowed else None
 
-    def __call__(self, tokens: tf.RaggedTensor, dropout: Dropout | None = None) -> tf.RaggedTensor:
+    def __call__(
+        self, tokens: tf.RaggedTensor, dropout: MergeDropout | None = None
+    ) -> tf.RaggedTensor:
         """Puts its pieces in the place of each token. No token may be empty."""
         flat, words_of = tokens.values, self._dialect.words_of
         if not self._dialect.whole:
@@ -124,7 +126,7 @@ class Segmenter(tf.Module):
         pieces = self._cut(words_of(tf.boolean_mask(flat, is_cut)), dropout)
         return regroup(replace_rows(singly(flat), is_cut, pieces), tokens.row_splits)
 
-    def _cut(self, words: Words, dropout: Dropout | None) -> tf.RaggedTensor:
+    def _cut(self, words: MarkedWords, dropout: MergeDropout | None) -> tf.RaggedTensor:
         codes = tf.strings.unicode_decode(words.texts + END, "UTF-8")
         letters = self._letters(codes)
         starts = tf.cumsum(self._merged(codes, letters, dropout), exclusive=True)
@@ -166,7 +168,7 @@ class Segmenter(tf.Module):
         return _by_word(codes, tf.where(opens)[:, 0])
 
     def _merged(
-        self, codes: tf.RaggedTensor, letters: tf.RaggedTensor, dropout: Dropout | None
+        self, codes: tf.RaggedTensor, letters: tf.RaggedTensor, dropout: MergeDropout | None
     ) -> tf.Tensor:
         """The widths of all pieces that are left after the merges."""
         starts, word = letters.values, row_numbers(letters)
@@ -243,7 +245,9 @@ class Segmenter(tf.Module):
         values = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
         return tf.RaggedTensor.from_row_lengths(values, list(map(len, rows)), validate=False)
 
-    def _restricted(self, pieces: _Pieces, words: Words, letters: tf.RaggedTensor) -> tf.Tensor:
+    def _restricted(
+        self, pieces: _Pieces, words: MarkedWords, letters: tf.RaggedTensor
+    ) -> tf.Tensor:
         """The starts of the pieces, once those that are not allowed have been taken apart."""
         texts, starts = pieces
         word, is_last = row_numbers(texts), _are_last(texts)

@@ -12,11 +12,11 @@ from tfseq.support.ragged import row_counts, row_numbers
 from tfseq.support.randomness import mixed
 from tfseq.tokenizers.characters import previous
 from tfseq.tokenizers.codes.files import Codes
-from tfseq.tokenizers.codes.segmenting import Dialect, Dropout, Segmenter
+from tfseq.tokenizers.codes.segmenting import Dialect, MergeDropout, Segmenter
 from tfseq.tokenizers.sampling.letters import in_turns
 from tfseq.tokenizers.sampling.settings import Sampler, Sampling
 from tfseq.tokenizers.whitespace import LookupTokenizer
-from tfseq.tokenizers.word_lists import UNKNOWN, WordList
+from tfseq.tokenizers.word_lists import UNKNOWN, ListedTokens
 from tfseq.tokenizers.words import regroup, replace_rows
 
 # From rows of tokens to rows of their pieces, or of the ids of those.
@@ -35,7 +35,7 @@ class Bpe(NamedTuple):
 
 
 class CodesTokenizer(LookupTokenizer):
-    def __init__(self, words: WordList, rules: dict[str, Any], bpe: Bpe | None) -> None:
+    def __init__(self, words: ListedTokens, rules: dict[str, Any], bpe: Bpe | None) -> None:
         segmenter = Segmenter(*bpe) if bpe else None
         super().__init__(words, rules | ({"bpe": segmenter.fingerprint} if segmenter else {}))
         self._cut: Cut = segmenter or (lambda tokens: tokens)
@@ -94,7 +94,7 @@ class CodesTokenizer(LookupTokenizer):
 
         tokens = self._split(self.from_ids(words), lambda tokens: tokens)
         places = tf.ragged.range(tokens.row_lengths()).values
-        dropout = Dropout(rate, mixed(tf.gather(seeds, row_numbers(tokens)), places))
+        dropout = MergeDropout(rate, mixed(tf.gather(seeds, row_numbers(tokens)), places))
         sampled = self._look_up(segmenter(tokens, dropout))
         kept = tf.constant([self.unk_id, *self.special_tokens.values()])
         is_new = tf.logical_and(

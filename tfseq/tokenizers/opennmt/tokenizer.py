@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from tfseq.support.ragged import joined, row_numbers
 from tfseq.tokenizers.characters import look_up, previous, unicode_tables
-from tfseq.tokenizers.codes.segmenting import Dialect, Words
+from tfseq.tokenizers.codes.segmenting import Dialect, MarkedWords
 from tfseq.tokenizers.codes.tokenizer import Bpe, CodesTokenizer, Cut, matches
 from tfseq.tokenizers.markers import JOINER
 from tfseq.tokenizers.opennmt.rules import CLOSE, ESCAPES, OPEN, Category, RuleOptions, split_each
-from tfseq.tokenizers.word_lists import WordList
+from tfseq.tokenizers.word_lists import ListedTokens
 from tfseq.tokenizers.words import by_word, replace_rows, singly
 
 # A shortcut for the commonest words: Latin or Cyrillic letters alone are one token in every mode.
@@ -18,7 +18,7 @@ _ONE_TOKEN = "[A-Za-zÀ-ÖØ-öø-ž]+|[\u0400-\u0481]+"
 
 
 class OpenNMTTokenizer(CodesTokenizer):
-    def __init__(self, words: WordList, config: RuleOptions, bpe: Bpe | None) -> None:
+    def __init__(self, words: ListedTokens, config: RuleOptions, bpe: Bpe | None) -> None:
         rules = config.model_dump(
             include={"type", *RuleOptions.model_fields}, exclude_defaults=True
         )
@@ -68,9 +68,11 @@ def split(
 def dialect(config: RuleOptions) -> Dialect:
     """How it applies BPE codes. It cuts no placeholder, and parts no letter from its marks."""
 
-    def words_of(tokens: tf.Tensor) -> Words:
+    def words_of(tokens: tf.Tensor) -> MarkedWords:
         leads, trails = matches(tokens, f"{JOINER}.+"), matches(tokens, f".+{JOINER}")
-        return Words(tf.strings.regex_replace(tokens, f"^{JOINER}|{JOINER}$", ""), leads, trails)
+        return MarkedWords(
+            tf.strings.regex_replace(tokens, f"^{JOINER}|{JOINER}$", ""), leads, trails
+        )
 
     def continues_letter(codes: tf.RaggedTensor) -> tf.Tensor:
         is_mark = look_up(unicode_tables("opennmt")["kinds"], codes.values) == Category.MARK
