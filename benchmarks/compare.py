@@ -1,13 +1,12 @@
 """Measures tfseq beside its peers, and prints Markdown tables. Run it on an idle machine.
 
-  peers     OpenNMT-tf, seqio, Grain and the textbook pipeline, over 4 epochs. Then, tokenized
-            beforehand, OpenNMT-tf and Hugging Face datasets, over whole epochs for --seconds.
-  textbook  The textbook pipeline alone, over 10 epochs.
+  peers     OpenNMT-tf, seqio, Grain and the textbook pipeline. Then, tokenized beforehand,
+            OpenNMT-tf and Hugging Face datasets. Each reads whole epochs for --seconds.
   sampling  Unigram sampling and BPE dropout beside OpenNMT-tf's, over 2 epochs.
   filters   What `duplicates` and `in_eval` add to the start, with --pairs distinct pairs.
   start     Time to the first batch, peak memory and the cost of `prepare`, with --pairs pairs.
   shuffle   The domains in the first 100 updates of those pairs, which are sorted by domain.
-  workers   One host's rate when 1, 8 or 64 workers share each update, beside commit 4a6265b's.
+  workers   One host's rate when 1, 8 or 64 workers share each update.
   scale     Start, rate, memory and `prepare` with --pairs pairs, and with ten times as many.
 
 Each peer is installed from PyPI into an environment of its own, under --folder. That takes about
@@ -24,6 +23,9 @@ from rounds import lasting, medians, ours, print_figures, print_ratios
 
 RATE_COLUMNS = ("pairs/s", "spread", "cpu", "padding", "fill", "first", "memory")
 PEER_RATIOS = (
+    ("tfseq sorted", "Tokenizing alone"),
+    ("tfseq buckets", "Tokenizing alone"),
+    ("tfseq sorted, default vocabulary", "tfseq sorted"),
     ("tfseq sorted", "OpenNMT-tf"),
     ("tfseq buckets", "OpenNMT-tf"),
     ("tfseq sorted, BPE", "OpenNMT-tf, BPE"),
@@ -40,6 +42,7 @@ PEER_RATIOS = (
 
 def peers(space, arguments):
     space.prepare()
+    space.measure(**ours("buckets"), most_batches=1)
     space.measure("datasets", options={"prepare": True})
     grain = {"contestant": "grain", "options": {"processes": os.cpu_count()}}
     runs = {
@@ -47,6 +50,7 @@ def peers(space, arguments):
         "tfseq buckets": ours("buckets"),
         "OpenNMT-tf": {"contestant": "opennmt"},
         "tfseq sorted": ours("sorted"),
+        "tfseq sorted, default vocabulary": ours("sorted", tokenizer="default"),
         "Textbook": {"contestant": "textbook"},
         "tfseq sorted, BPE": ours("sorted", tokenizer="bpe"),
         "OpenNMT-tf, BPE": {"contestant": "opennmt", "tokenizer": "bpe"},
@@ -56,8 +60,6 @@ def peers(space, arguments):
         "tfseq packed": ours("packed"),
         "Grain, a process a core": grain,
         "Grain": {"contestant": "grain"},
-    }
-    tokenized = {
         "OpenNMT-tf, pre-tokenized": {"contestant": "opennmt", "tokenizer": "pieces"},
         "tfseq sorted, prepared": ours("sorted", prepared=True),
         "tfseq sorted, prepared, NumPy": ours("sorted", prepared=True, options={"numpy": True}),
@@ -68,24 +70,15 @@ def peers(space, arguments):
     }
     # Their rates are so far apart that no one number of epochs suits them all.
     whole_epochs = lasting(arguments.seconds) | {"lap": len(space.lines[0])}
-    runs |= {name: fields | whole_epochs for name, fields in tokenized.items()}
-    table = medians(space, runs, arguments.rounds, epochs=4)
-    table["Tokenizing alone"] = {key: table["Tokenizing alone"][key] for key in RATE_COLUMNS[:3]}
+    table = medians(space, runs, arguments.rounds, **whole_epochs)
+    for key in RATE_COLUMNS[3:]:
+        del table["Tokenizing alone"][key]
     # Only the main process is measured.
     del table["Grain, a process a core"]["memory"], table["Grain, a process a core"]["cpu"]
     print_figures(table, *RATE_COLUMNS)
     print_ratios(table, "pairs/s", PEER_RATIOS)
     if arguments.plot:
         plot({name: figures["pairs/s"] for name, figures in table.items()}, arguments.plot)
-
-
-def textbook(space, arguments):
-    runs = {
-        "tfseq buckets": ours("buckets"),
-        "Textbook": {"contestant": "textbook"},
-        "tfseq sorted": ours("sorted"),
-    }
-    print_figures(medians(space, runs, arguments.rounds, epochs=10), *RATE_COLUMNS[:5])
 
 
 def sampling(space, arguments):
@@ -119,7 +112,6 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         peers,
-        textbook,
         sampling,
         large_corpora.filters,
         large_corpora.start,
@@ -152,5 +144,5 @@ def run_suites(description, suites, own_flag, parents=(), **own_settings):
 if __name__ == "__main__":
     sizes = argparse.ArgumentParser(add_help=False)
     sizes.add_argument("--pairs", type=int, default=7_400_000, help="of the large corpus")
-    sizes.add_argument("--seconds", type=float, default=10, help="of a run that the clock stops")
+    sizes.add_argument("--seconds", type=float, default=20, help="of a run that the clock stops")
     run_suites(__doc__, SUITES, "--plot", [sizes], help="where to draw the rates of `peers`")

@@ -7,7 +7,6 @@ import numpy as np
 import workspace
 from rounds import lasting, medians, ours, print_figures, print_ratios, print_table
 
-RELEASE = "4a6265b"
 PAIRS_A_POOL = 65_536
 GROWTH = 10
 PREPARING_COLUMNS = ("seconds", "cpu seconds", "pairs/s", "memory", "ids", "text")
@@ -70,7 +69,6 @@ def workers(space, arguments):
     corpus, _ = space.repeated(arguments.pairs / 4)
     space.prepare(corpus)
     kinds = {
-        RELEASE: {"release": RELEASE, "store": f"store-{RELEASE}"},
         "online": {},
         "prepared": {"prepared": True, **lasting(arguments.seconds)},
     }
@@ -89,12 +87,6 @@ def workers(space, arguments):
         for figures in (table[name(*case)], *table[name(*case)]["rounds"]):
             figures["pairs/s"] *= case[0]
     print_figures(table, "batches/s", "pairs/s", "spread", "memory")
-    comparisons = [
-        (name(64, method, kind), name(64, method, RELEASE))
-        for kind in ("prepared", "online")
-        for method in ("sorted", "buckets")
-    ]
-    print_ratios(table, "pairs/s", comparisons)
 
 
 def scale(space, arguments):

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import math
+import multiprocessing
 import os
 import re
 import sys
@@ -77,6 +78,8 @@ def run(build, count, reads_ahead=False):
     }
     print(json.dumps(figures), flush=True)
     # Some would go on to fill their buffers before they exit.
+    for worker in multiprocessing.active_children():
+        worker.kill()
     os._exit(0)
 
 

@@ -14,7 +14,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-PIECE_BYTES = 2**19
+PIECE_BYTES = 2**20
 
 
 class Unreadable(Exception):
