@@ -18,7 +18,7 @@ from tfseq import DataError, Error, load_config
 from tfseq.corpus import read_texts
 from tfseq.pipeline.vocabularies import build_vocabularies
 from tfseq.support import files
-from tfseq.support.compression import zstd
+from tfseq.support.compression import PIECE_BYTES, zstd
 from tfseq.support.writing import write_atomically
 
 COMPRESS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstd.compress}
@@ -36,9 +36,10 @@ def test_several_padded_streams_equal_the_plain_file(store_of, write, suffix):
 
 @pytest.mark.parametrize("suffix", COMPRESS)
 def test_a_large_file_comes_whole_and_in_bounded_pieces(write, suffix):
-    parts = [b"a" * 2**20, random.Random(0).randbytes(2**19 + 5), b"b" * 2**19]
+    most = PIECE_BYTES
+    parts = [b"a" * 2 * most, random.Random(0).randbytes(most + 5), b"b" * most]
     pieces = list(files.read_pieces(write(f"a{suffix}", b"".join(map(COMPRESS[suffix], parts)))))
-    assert b"".join(pieces) == b"".join(parts) and max(map(len, pieces)) <= 2**19
+    assert b"".join(pieces) == b"".join(parts) and max(map(len, pieces)) <= most
 
 
 @pytest.mark.parametrize("suffix", COMPRESS)
