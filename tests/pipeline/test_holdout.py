@@ -46,6 +46,17 @@ def test_copies_fall_on_one_side_whatever_the_seed_and_the_files(config_of, hold
     assert WITH_COPIES[found.line - 1] == found.text["text"] and found.file.endswith("a0")
 
 
+def test_a_pair_its_reverse_and_a_copy_with_spare_spaces_fall_on_one_side(config_of):
+    config = config_of([LINES[:300], LINES[300:600], [f"{x} " for x in LINES[:300]]], 0.2)
+    a, b, spaced = (each["files"]["text"] for each in config["data"]["train"]["corpora"])
+    config["features"]["other"] = config["features"]["text"]
+    pairs = [(a, b), (b, a), (spaced, b)]
+    config["data"]["train"]["corpora"] = [{"files": {"text": x, "other": y}} for x, y in pairs]
+    index = support.rows_of(tfseq.make_input_fn(config))["index"].numpy()
+    first, *others = ({*index[index // 300 == number] % 300} for number in range(3))
+    assert 200 < len(first) < 280 and others == [first, first]
+
+
 def test_prepared_ids_keep_the_holdout_out_and_follow_a_change_of_it(config_of, tmp_path):
     config = config_of([LINES], 100, cache_dir=str(tmp_path / "cache"))
     online = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
@@ -67,6 +78,9 @@ def test_a_later_phase_changes_no_count_and_trains_on_no_copy(config_of):
     assert texts(config, "eval") == held
     counts = tfseq.make_input_fn(config).phases[1].split.sample_counts
     assert counts["dropped"] == {"held_out": sum(line in held for line in LINES)}
+    config["data"]["train"]["corpora"].reverse()
+    phases[0]["corpora"], phases[1]["corpora"] = [1], [0]
+    assert texts(config, "eval") == held
 
 
 @pytest.mark.parametrize(

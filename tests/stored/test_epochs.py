@@ -74,7 +74,7 @@ def of_format_3(name, cases):
     [
         ("split", "639c91d39a0dcc0d"),
         ("many_bytes", "9ebd9f03e28a905a"),
-        ("phases", "67f7b7c41a296939"),
+        ("phases", "3e158b41f63ddeac"),
     ],
 )
 def test_the_order_of_format_3_stays(name, expected, cases):

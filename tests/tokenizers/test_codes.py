@@ -140,17 +140,18 @@ def test_dropout_draws_as_the_tool_does_and_keeps_the_text(tmp_path, kind):
     assert len(ours) > 20 and (ours - theirs).total() < 0.06 * count
 
 
-def test_vocab_lists_the_pieces_and_a_tag_stays_whole_in_an_export(tmp_path):
+@pytest.mark.parametrize("tag", ["<2de>", ">>de<<", "__de__"])
+def test_vocab_lists_the_pieces_and_a_tag_stays_whole_in_an_export(tmp_path, tag):
     codes = support.write_lines(tmp_path / "codes", codes_of("0.2"))
     tokenizer = {"type": "subword_nmt", "codes": codes, "vocabulary": str(tmp_path / "list")}
-    corpus = {"records": [{"text": x} for x in [*LINES, "a\tb"]], "constants": {"tag": "<2de>"}}
+    corpus = {"records": [{"text": x} for x in [*LINES, "a\tb"]], "constants": {"tag": tag}}
     features = {"text": {"tokenizer": tokenizer, "template": "{tag} {text}"}}
     config = {"features": features, "data": {"train": corpus}}
     build_vocabularies(config)
     tfseq.export_preprocessing(config, tmp_path / "export")
     ids = tf.saved_model.load(str(tmp_path / "export"))(text=LINES[:1])["text_ids"][0]
     expected = pieces(tfseq.load_tokenizer(tokenizer), LINES[:1])[0]
-    assert [support.read_lines(tmp_path / "list")[x] for x in ids] == ["<2de>", *expected]
+    assert [support.read_lines(tmp_path / "list")[x] for x in ids] == [tag, *expected]
 
 
 MARIAN = {"</s>": 0, "<unk>": 1, "no": 3, ",": 2, "1.0": 4, "~": 5, "😀": 6}

@@ -96,6 +96,13 @@ def test_corpora_that_are_dropped_or_moved_and_new_transforms_go_into_phases(sma
         )
 
 
+def test_a_corpus_that_has_grown_is_not_begun_again_as_a_new_one(settings, unbroken, tmp_path):
+    config, more = settings(), runs.write_corpus(tmp_path, 9, seed=5)["files"]
+    files = {name: [path, more[name]] for name, path in config["data"]["train"]["files"].items()}
+    with pytest.raises(tfseq.CheckpointError, match=r"list the new files as another\.$"):
+        tfseq.Trainer(config | {"data": {"train": {"files": files}}}, unbroken, new_phase=True)
+
+
 def test_show_prints_an_update_from_one_pool(settings, unbroken, capsys, monkeypatch):
     input_fn = tfseq.make_input_fn(settings())
     batch = support.as_numpy(input_fn().take(9))[-1]

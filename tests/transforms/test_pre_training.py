@@ -94,6 +94,42 @@ def test_concatenated_rows_are_full_and_hold_every_token_once(config_of, bpe, mo
         assert not rest
 
 
+def segments_of(config):
+    """For each row of an epoch, the ids of each of its segments."""
+    batches = support.as_numpy(tfseq.make_input_fn(config, epochs=1)())
+    rows = (zip(x["text_ids"], x["text_segment_ids"], strict=True) for x in batches)
+    return [
+        [ids[segments == number + 1].tolist() for number in range(segments.max())]
+        for ids, segments in itertools.chain(*rows)
+    ]
+
+
+def test_concatenating_keeps_a_long_template_and_parts_no_answer_from_its_prompt(config_of, bpe):
+    lengths = [len(bpe[0].encode(f"ba {text}").ids) + 1 for text in TEXTS]
+    settings = {"method": "concatenated", "template": "ba {text}", "overflow": "drop"}
+    assert sum(map(len, itertools.chain(*segments_of(config_of(**settings))))) == sum(lengths)
+    whole = itertools.chain(*segments_of(config_of(**settings, train_on="text")))
+    assert sorted(map(len, whole)) == sorted(each for each in lengths if each <= 64)
+
+
+def test_concatenating_parts_no_middle_from_its_prefix_in_a_later_phase(config_of):
+    config = config_of(method="concatenated", overflow="drop")
+    middle = {"transforms": [{"type": "fill_in_middle", "feature": "text"}]}
+    config["data"]["train"]["phases"] = [{"until": {"examples": 1}}, middle]
+    rows = segments_of(config)
+    rewritten = [x for x in itertools.chain(*rows) if {PRE, SUF, MID} & {*x}]
+    assert len(rewritten) > 30 and all({PRE, SUF, MID, EOS} <= {*x} for x in rewritten)
+    assert all(each[-1] == EOS for row in rows for each in row[:-1])
+
+
+@pytest.mark.parametrize("method", ["packed", "concatenated"])
+def test_the_lines_behind_an_update_of_joined_rows_are_found(config_of, method):
+    input_fn = tfseq.make_input_fn(config_of(method=method))
+    batch = support.as_numpy(input_fn().take(2))[-1]
+    found = [each.text["text"] for each in input_fn.examples_at(batch["position"])]
+    assert found == [TEXTS[at] for at in np.unique(batch["index"]) if at >= 0]
+
+
 def test_keras_hub_s_inputs_take_concatenated_rows_but_not_packed_ones(config_of):
     def arranged(method):
         dataset = tfseq.make_input_fn(config_of(method=method))()
@@ -222,7 +258,8 @@ def test_they_resume_exactly_prepared_or_not_and_differ_in_each_epoch(
         {tuple(row) for x in batches if x["position"][0] == epoch for row in x["text_ids"]}
         for epoch in (0, 1)
     )
-    assert len(first & second) < 0.05 * len(first)
+    # `fill_in_middle` leaves a quarter of the pieces as they are in both.
+    assert len(first & second) < (0.3 if transform == "fill_in_middle" else 0.05) * len(first)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class Batcher:
             sizes = None if sample is None else sample.sizes.numpy()
             self._shapes = FixedShapes(shape_lengths(sizes, largest, batching.fixed_shapes))
         self._planner = Planner(batching, training, largest, sample, self._shapes, most_copies)
-        self._has_copies = most_copies > 1
+        self._has_copies, self._fills_rows = most_copies > 1, shapes.fills_rows
 
     @property
     def packed_width(self) -> int | None:
@@ -72,13 +72,16 @@ class Batcher:
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
         key = (self._seed, epoch, pool)
-        if self._packer and self._batching.method == "concatenated":
+        if self._packer and self._fills_rows:
             rows = self._packer.in_order(rows)
         elif self._packer:
             order = permutation(key, tf.size(rows.sizes))
             if self._has_copies:
                 # Side by side, copies are dealt to neighbouring rows, which the plan keeps apart.
                 order = tf.argsort(random_numbers(key, identities(rows)), stable=True)
+            if self._batching.method == "concatenated":
+                # A long piece has no EOS, so it must end its row for a model that sees no segments.
+                order = sorted_by(order, tf.gather(rows.sizes, order))
             rows = self._packer(rows, order)
         elif self._shapes:
             rows = rows._replace(sizes=self._shapes.round_up(rows.sizes))

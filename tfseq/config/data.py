@@ -199,7 +199,8 @@ class Split(Section):
             )
         changes = {"corpora": (), "temperature": None, "transforms": (*own, *self.transforms)}
         changes |= {"phases": (), "holdout": None}
-        return self.model_copy(update={**changes, "constants": agreed(self.all_constants)})
+        constants = agreed(self.all_constants) | self.constants
+        return self.model_copy(update={**changes, "constants": constants})
 
 
 def agreed(constants: Sequence[Mapping[str, str]]) -> dict[str, str]:

@@ -138,12 +138,11 @@ class Config(Section):
         if not split.holdout:
             return split
         # A holdout has a corpus for each one of training that it is taken from, and is one set.
-        train, plain = self.split("train"), {"name": None, "weight": None, "transforms": ()}
+        train = self.split("train")
+        plain = {"name": None, "weight": None, "transforms": (), "on_error": "stop"}
         corpora = (
-            corpus.model_copy(update=plain | {"constants": constants, "on_error": "stop"})
-            for corpus, constants, _ in zip(
-                train.corpora, train.all_constants, self.sources_of_holdout, strict=False
-            )
+            train.corpora[at].model_copy(update=plain | {"constants": train.all_constants[at]})
+            for at in self.corpora_of_holdout
         )
         return split.model_copy(update={"corpora": tuple(corpora)})
 
@@ -153,10 +152,13 @@ class Config(Section):
         return (self.data.eval and self.data.eval.holdout) or 0
 
     @property
-    def sources_of_holdout(self) -> list[Source]:
+    def corpora_of_holdout(self) -> list[int]:
         """A count comes from the first phase's corpora, so that a later phase cannot change it."""
-        count = self.split("train").drawn_until(0) if self.holdout >= 1 else None
-        return self.sources("train")[:count]
+        train = self.split("train")
+        if self.holdout < 1 or not train.phases:
+            return list(range(len(train.corpora)))
+        weights = map(train.phases[0].weight_of, train.corpus_names)
+        return [number for number, weight in enumerate(weights) if weight != 0]
 
     def in_phase(self, mode: Mode, number: int) -> Self:
         """This config as if that phase were the split's only one."""

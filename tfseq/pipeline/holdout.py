@@ -1,7 +1,8 @@
 """`data.eval.holdout`: the examples that evaluation takes out of the training corpora.
 
 They are chosen by a hash of their texts, so copies fall on one side, whatever the seed and the
-order of the files.
+order of the files. The hash ignores spare whitespace, and which column has which text, so that a
+pair which is trained in both directions is held out in both.
 """
 
 import collections
@@ -23,9 +24,10 @@ from tfseq.errors import DataError
 from tfseq.support import tasks
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
-from tfseq.support.randomness import hashes, mixed
+from tfseq.support.randomness import mixed
 from tfseq.support.tasks import Advance
 from tfseq.tables.table import Stage, Table
+from tfseq.transforms.columns import hashes_of_words
 
 HELD_OUT = "held_out"
 _HASH_RANGE = 2**62
@@ -55,7 +57,8 @@ class DropHeldOut(Stage):
         return ((found < self._bound) | is_chosen) & ~examples[MALFORMED.name]
 
     def _hashes(self, examples: Examples) -> tf.Tensor:
-        return mixed(*(hashes(examples[name]) for name in self.reads))
+        each = (mixed(hashes_of_words(examples[name])) for name in self.reads)
+        return mixed(functools.reduce(tf.add, each))
 
     def _lowest(self, stores: Sequence[Store], count: int) -> list[int]:
         """The lowest hashes whose examples, with their copies, make up the count."""
@@ -99,7 +102,9 @@ def stores_of(config: Config, mode: Mode) -> list[Store]:
 
 
 def _training_stores(config: Config) -> list[Store]:
-    return open_stores(config.sources_of_holdout, config.cache_dir, config.runner)
+    sources = config.sources("train")
+    own = [sources[number] for number in config.corpora_of_holdout]
+    return open_stores(own, config.cache_dir, config.runner)
 
 
 def _part_of(store: Store, held_out: DropHeldOut) -> Store:

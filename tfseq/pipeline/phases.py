@@ -140,6 +140,7 @@ class OpenPhase:
                     return
                 rows, _, drawn = self.reader.rows(found[2])
                 rows, updates = self.batcher.plan(rows, *found[:2])
+                updates = updates.with_row_splits_dtype(tf.int64)
                 index = tf.gather(rows.fields[keys.INDEX], updates).merge_dims(1, -1)
             own = np.split(index.values.numpy(), index.row_splits[1:].numpy())[:-1]
             yield int(found[0]), int(found[1]), len(drawn), own

@@ -174,12 +174,14 @@ def stages_for(
     # Lengths: drop what training cannot use, and cut what is too long.
     rewriting = _rewriting(context, stages.schema, placed("pieces"))
     stages.add(*(each.before for each in rewriting.values()))
-    stages.add(*_uncut(context, stages.schema, rewriting))
     stages.add(*([cutting.DropEmpty()] if context.training else []))
     listed = [each.name for each in stages if isinstance(each, TokenizeList)]
     stages.add(*(FrameListedTexts(context, name) for name in listed))
     templates = [each for each in stages if isinstance(each, TemplateTokens)]
-    stages.add(*map(CloseTemplate, templates), cutting.CheckLengths())
+    if config.task == "translation" and not context.training:
+        stages.add(*(cutting.FlagBlank(x.name) for x in templates if x.name == "source"))
+    stages.add(*map(CloseTemplate, templates))
+    stages.add(*_uncut(context, stages.schema, rewriting), cutting.CheckLengths())
     stages.add(TruncateTemplates(context, templates), *map(MaskTemplate, templates))
     for axis in stages.schema.axes.values():
         if stages.schema.columns[axis.columns.ids].depth > 1:
@@ -193,8 +195,10 @@ def stages_for(
     else:
         stages.add(*_parts(context, stages.schema))
         stages.add(*[rewriting.get(name) or cutting.Frame(name) for name in stages.schema.axes])
-    for axis in stages.schema.axes.values() if context.is_concatenated else ():
-        stages.add(CutWhereRowsFill(axis, config.seed if context.training else None))
+    for name, axis in stages.schema.axes.items() if context.is_concatenated else ():
+        # Cut in two, a middle would lose its prefix, and an answer its prompt.
+        if name not in rewriting and not config.features[name].train_on:
+            stages.add(CutWhereRowsFill(axis, config.seed if context.training else None))
     windowed = questions.JOINED if is_qa else context.settings.windowed
     if config.windows and config.windows.layout == "stacked" and windowed in stages.schema.axes:
         stages.add(windows.StackWindows(windowed))
@@ -281,9 +285,10 @@ def _rewriting(
 
 
 def _uncut(context: RowContext, schema: Schema, rewritten: Collection[str]) -> Iterator[Stage]:
-    """Concatenating keeps a text of any length, unless its feature says `overflow: truncate`."""
+    """Concatenating keeps a text of any length, unless it has `train_on` or is to be truncated."""
     for name, axis in schema.axes.items() if context.is_concatenated else ():
-        if context.settings.features[name].overflow == "truncate":
+        feature = context.settings.features[name]
+        if feature.train_on or feature.overflow == "truncate":
             continue
         if name in rewritten:
             yield ChangeAxis(dataclasses.replace(axis, overflow="split"))
@@ -295,6 +300,6 @@ def _parts(context: RowContext, schema: Schema) -> Iterator[Stage]:
     """The stage that gives a long text several rows, if a feature asks for that."""
     for axis in schema.axes.values():
         if axis.overflow == "split" or axis.columns.row in schema.columns:
-            yield cutting.SplitIntoPieces(axis)
+            yield cutting.SplitIntoPieces(axis, shows_numbers=not context.is_concatenated)
         elif axis.overflow == "windows" and context.settings.windows:
             yield windows.SlideWindows(axis.name, context.settings.windows)

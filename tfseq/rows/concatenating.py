@@ -21,7 +21,7 @@ class CutWhereRowsFill(Stage):
     def __init__(self, axis: TokenAxis, seed: int | None) -> None:
         assert axis.packed_width, "the config asks for a max_length"
         self._name, self._width, self._seed = axis.name, axis.packed_width, seed
-        self.axes = [dataclasses.replace(axis, limit=axis.packed_width)]
+        self.axes = [dataclasses.replace(axis, limit=axis.packed_width, fills_rows=True)]
 
     def __call__(self, table: Table) -> Table:
         rows, width = table.rows, self._width

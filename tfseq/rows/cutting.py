@@ -21,6 +21,18 @@ class DropEmpty(Stage):
         return table
 
 
+class FlagBlank(Stage):
+    """Tells a model which rows of a feature hold nothing but its template's own tokens."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._column = name, f"{name}:is_blank"
+        self.writes = {self._column: ColumnType(tf.bool, key=keys.is_blank(name))}
+
+    def __call__(self, table: Table) -> Table:
+        lengths = content_lengths(table, table.schema.axes[self._name])
+        return table.with_columns({self._column: lengths == 0})
+
+
 class CheckLengths(Stage):
     """Drops the examples that are too long, or notes that later stages will cut or split them."""
 
@@ -61,10 +73,13 @@ class SplitIntoPieces(Stage):
     chat ends and the next begins.
     """
 
-    writes = {f"row:{key}": ColumnType(tf.int32, key=key) for key in (keys.PIECE, keys.PIECE_COUNT)}
-
-    def __init__(self, axis: TokenAxis) -> None:
+    def __init__(self, axis: TokenAxis, shows_numbers: bool) -> None:
+        """With `shows_numbers`, a batch tells which piece of how many each row is."""
         self._axis = axis
+        self.writes = {
+            f"row:{key}": ColumnType(tf.int32, key=key if shows_numbers else None)
+            for key in (keys.PIECE, keys.PIECE_COUNT)
+        }
 
     def __call__(self, table: Table) -> Table:
         axis, room = self._axis, self._axis.room or 1

@@ -36,5 +36,6 @@ def keys_of(sequence: str) -> SequenceKeys:
 word_ids = "{}_word_ids".format
 type_ids = "{}_type_ids".format
 loss_mask = "{}_loss_mask".format
+is_blank = "{}_is_blank".format
 padding_mask = "{}_padding_mask".format
 update_loss_tokens = "{}_update_loss_tokens".format

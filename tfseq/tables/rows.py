@@ -63,6 +63,8 @@ class RowShapes(NamedTuple):
     largest_size: int | None
     # By sequence, the tokens in a packed row.
     widths: Mapping[str, int] = {}
+    # See `TokenAxis.fills_rows`.
+    fills_rows: bool = False
 
 
 def shapes_of(schema: Schema, is_packed: bool) -> RowShapes:
@@ -79,7 +81,8 @@ def shapes_of(schema: Schema, is_packed: bool) -> RowShapes:
     }
     sizes = [each.largest_size for each in axes]
     widths = {each.name: each.packed_width or 0 for each in axes}
-    return RowShapes(paddings, max(filter(None, sizes)) if all(sizes) else None, widths)
+    largest = max(filter(None, sizes)) if all(sizes) else None
+    return RowShapes(paddings, largest, widths, any(each.fills_rows for each in axes))
 
 
 def rows_of(table: Table) -> Rows:

@@ -89,6 +89,8 @@ class TokenAxis:
     pad_to: int | None = None
     pads_left: bool = False
     packed_width: int | None = None
+    # Whether the texts have been cut so that, in their order, they fill rows of that width.
+    fills_rows: bool = False
     # Whether a token is itself a list, and the most ids in such a row once it is padded.
     is_nested: bool = False
     nested_limit: int | None = None

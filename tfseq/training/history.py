@@ -13,6 +13,7 @@ from tfseq.corpus import Location
 from tfseq.errors import CheckpointError
 from tfseq.pipeline.input_fn import InputFn
 from tfseq.support import files
+from tfseq.support.log import logger
 from tfseq.support.writing import remove, write_atomically, writing_to
 from tfseq.training import checkpoints
 
@@ -48,6 +49,8 @@ def examples_of(model_dir: str, config: Config, update: int) -> list[Location]:
     """It rebuilds one pool or, for an update that no record covers, those that lead up to it."""
     saved = [checkpoints.read_state(each) for each in checkpoints.complete(model_dir)]
     marks = [(each.update, each.position) for each in saved if each.position]
+    if update > (reached := saved[-1].update if saved else 0):
+        logger.warning(f"The last checkpoint is of update {reached:,}. This is planned from there.")
     records = _records(model_dir)
     if start := max((each for each in records if each <= update), default=0):
         marks += _read(records[start])

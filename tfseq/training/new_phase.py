@@ -1,7 +1,7 @@
 """Finds the phases with which a run can go on from its checkpoint with a changed config."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -84,6 +84,10 @@ def _arrangements(new: Split, old: Split) -> Iterator[tuple[Any, ...]]:
     if len(new.corpora) >= len(old.corpora):
         yield new.corpora
     known = list(map(files_of, new.corpora))
+    gone = _paths_in(each for each in old.corpora if files_of(each) not in known)
+    # A corpus that has grown would come in as a new one, and begin again.
+    if gone & _paths_in(x for x in new.corpora if files_of(x) not in map(files_of, old.corpora)):
+        return
     weight = {"weight": new.corpora[0].weight}
     first = [
         new.corpora[known.index(own)]
@@ -93,6 +97,12 @@ def _arrangements(new: Split, old: Split) -> Iterator[tuple[Any, ...]]:
     ]
     if (corpora := (*first, *(each for each in new.corpora if each not in first))) != new.corpora:
         yield corpora
+
+
+def _paths_in(corpora: Iterable[Corpus]) -> set[tuple[str, str]]:
+    """Each with the feature that it is read for, or with "" if it has them all."""
+    named = (each for x in corpora for each in (x.files or {"": x.path or ()}).items())
+    return {(name, path) for name, paths in named for path in paths}
 
 
 def _restated(

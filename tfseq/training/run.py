@@ -96,6 +96,10 @@ class Run:
                     f" To go on where each corpus is, pass {option('new_phase')}, or add these "
                     f"lines to data.train:\n{self._data.lines}"
                 )
+            elif "training data" in self._data.refusal:
+                advice += (
+                    " To add data, keep each corpus as it was, and list the new files as another."
+                )
             raise CheckpointError(advice)
         if self._data.refusal:
             state.epochs_before, state.data_since = state.epochs, state.update

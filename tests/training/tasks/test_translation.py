@@ -79,6 +79,26 @@ def test_a_line_never_holds_a_newline_and_needs_no_bos(corpus, tmp_path):
     assert translate(["ba ☃", ""])["translation"].numpy().tolist() == [b" " * limit, b""]
 
 
+def test_a_blank_line_stays_blank_after_a_tag(settings, tmp_path):
+    path = support.write_lines(tmp_path / "a", ["ba", ""])
+    config = settings(data={"infer": {"files": {"source": path}, "constants": {"to": "de ki"}}})
+    config["data"]["train"] = config["data"]["train"] | {"constants": {"to": "mu"}}
+    config["features"]["source"]["template"] = "{to} {source}"
+    task = always_saying(make_task(tfseq.load_config(config)), 9)
+    lines = list(task.predict(tfseq.make_input_fn(config, "infer")))
+    served = task.serving_function()(text=["ba", ""], to=["mu", "de ki"])["translation"]
+    assert [*map(bool, [*lines, *served.numpy()])] == [True, False] * 2
+
+
+def test_the_tag_of_a_split_is_for_other_data_whatever_its_sets_have(settings, corpus):
+    for tags in (["ba"], ["ba", "de"]):
+        sets = [corpus | {"name": each, "constants": {"to": each}} for each in tags]
+        data = {"train": sets, "eval": {"corpora": sets, "constants": {"to": "de"}}}
+        config = settings(data=data)
+        config["features"]["source"]["template"] = "{to} {source}"
+        assert tfseq.load_config(config).split_for_other_data("eval").constants == {"to": "de"}
+
+
 @pytest.mark.parametrize("undo", [None, "@@"])
 def test_pieces_are_scored_as_words(settings, tmp_path, undo):
     vocabulary = support.write_lines(tmp_path / "v", ["<blank>", "<s>", "</s>", "ba@@"])

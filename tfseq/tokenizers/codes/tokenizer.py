@@ -22,7 +22,8 @@ from tfseq.tokenizers.words import regroup, replace_rows
 # From rows of tokens to rows of their pieces, or of the ids of those.
 Cut = Callable[[tf.RaggedTensor], tf.RaggedTensor]
 
-_TAG = re.compile(r"<[^<>]+>")
+# As in <2de>, OPUS-MT's >>de<< and fairseq's __de__.
+_TAG = re.compile(r"<[^<>]+>|>>[^<>]+<<|__\w+__")
 _TOKENS_AT_ONCE = 2**16
 
 

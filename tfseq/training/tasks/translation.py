@@ -17,6 +17,7 @@ from tfseq.pipeline.input_fn import InputFn
 from tfseq.support.log import logger
 from tfseq.support.ragged import Examples
 from tfseq.support.randomness import mixed, random_numbers
+from tfseq.tables import keys
 from tfseq.tokenizers import Tokenizer
 from tfseq.training.inference import Batch, Scores, Sums, counted
 from tfseq.training.models import ops
@@ -29,7 +30,7 @@ from tfseq.training.tasks.reference import ReferenceTask, ScoresAndLines
 _EXTRA_LENGTH = 10
 _READ = ("source", "target", "weight")
 _IDS_AND_LENGTHS = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
-_INPUTS = [tf.TensorSpec([None], tf.int64), *_IDS_AND_LENGTHS * 2]
+_INPUTS = [tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.bool), *_IDS_AND_LENGTHS * 2]
 
 
 class Search(NamedTuple):
@@ -183,15 +184,16 @@ class Translation(ReferenceTask):
         return self.config.features["target"].template is not None
 
     def _inputs_in(self, batch: Batch) -> list[tf.Tensor]:
-        """The ids and the lengths of the sources, and those of the decoder's prompts."""
+        """Which sources are blank, their ids and lengths, and those of the decoder's prompts."""
         ids, lengths = batch["source_ids"], batch["source_length"]
+        blank = batch.get(keys.is_blank("source"), lengths <= self.encoders["source"].marks)
         if not self._has_prompt:
-            return [ids, lengths, ids[:, :0], lengths * 0]
+            return [blank, ids, lengths, ids[:, :0], lengths * 0]
         # In evaluation, a target goes on after its prompt.
         untrained = tf.cast(tf.cumsum(batch["target_loss_mask"], 1) == 0, tf.int32)
         bos = int(self.config.features["target"].bos)
         given = tf.minimum(tf.reduce_sum(untrained, 1), batch["target_length"]) - bos
-        return [ids, lengths, batch["target_ids"][:, bos:], tf.maximum(given, 0)]
+        return [blank, ids, lengths, batch["target_ids"][:, bos:], tf.maximum(given, 0)]
 
     def _tokenizer(self, name: str) -> Tokenizer:
         tokenizer = self.encoders[name].tokenizer
@@ -210,6 +212,7 @@ class Translation(ReferenceTask):
         self,
         search: Search,
         index: tf.Tensor,
+        blank: tf.Tensor,
         ids: tf.Tensor,
         length: tf.Tensor,
         prompts: tf.Tensor,
@@ -221,7 +224,6 @@ class Translation(ReferenceTask):
         limits += _EXTRA_LENGTH
         if target.room is not None:
             limits = tf.minimum(limits, target.room + 1 - prompt_length)
-        blank = length <= self.encoders["source"].marks
         limits, given = (
             tf.where(blank, 1, limits),
             tf.RaggedTensor.from_tensor(prompts, prompt_length),
@@ -260,6 +262,6 @@ class Translation(ReferenceTask):
 
 def _layout(batch: Batch, name: str) -> TokenPlaces:
     if f"{name}_segment_ids" in batch:
-        keys = f"{name}_segment_ids", f"{name}_positions"
-        return TokenPlaces(*(tf.cast(batch[key], tf.int64) for key in keys))
+        own = f"{name}_segment_ids", f"{name}_positions"
+        return TokenPlaces(*(tf.cast(batch[key], tf.int64) for key in own))
     return TokenPlaces.padded(batch[f"{name}_ids"], batch[f"{name}_length"])
