@@ -53,6 +53,22 @@ def test_a_saved_dataset_is_read_in_its_own_order(store_of):
         texts(path="saved/train", format="arrow")
 
 
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda whole: whole[:-8], "breaks off"),
+        (lambda whole: whole[:-8] + bytes(900), "breaks off"),
+        (lambda whole: whole * 2, "more follows"),
+    ],
+)
+def test_an_arrow_stream_must_end_where_its_file_does(store_of, damage, message):
+    save_to_disk("saved", {"a.arrow": LINES})
+    path = pathlib.Path("saved/a.arrow")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(DataError, match=f"after row 700: .*{message}"):
+        store_of({"path": str(path), "columns": {"text": "translation.de"}}, ["text"])
+
+
 def write_megatron(prefix, documents, dtype, code):
     sequences = [sequence for document in documents for sequence in document]
     lengths = np.array(list(map(len, sequences)), "<i4")
@@ -76,10 +92,13 @@ def documents():
 def test_a_megatron_document_is_an_example(store_of, documents, monkeypatch, dtype, code):
     monkeypatch.setattr(pieces, "SHARD_BYTES", 9000)
     write_megatron("a", documents, dtype, code)
-    for corpus in ({"path": "a.bin"}, {"path": "*.idx"}, {"path": "a", "format": "megatron"}):
+    named = [{"path": each} for each in ("a.bin", "*.idx", ["a.bin", "a.idx"])]
+    for corpus in (*named, *({"path": each, "format": "megatron"} for each in ("a", "a.*"))):
         store = store_of(corpus, IDS)
         assert list(store.values("tokens")) == [sum(each, []) for each in documents]
     assert len(store.shards) > 2 and store.locate(599).line == 600
+    with pytest.raises(DataError, match="holds no token. Did you mean 'tokens'"):
+        next(store.values("token"))
     nested = store_of({"path": "a.bin"}, {"tokens": {"type": "ids", "rank": 2}})
     assert list(nested.values("tokens")) == documents
 
@@ -98,7 +117,9 @@ def test_a_bad_megatron_corpus_is_refused(store_of, documents):
         (whole[:-1], "it has 81 bytes, but its header asks for 82"),
         (b"TNTIDX\0\0" + whole, "not with MMIDIDX"),
         (whole[:17] + b"\x07" + whole[18:], "type 7"),
-        (whole[:17] + b"\x04" + whole[18:], "points to byte 10 of 6"),
+        (whole[:17] + b"\x04" + whole[18:], "lists 10 bytes of ids, but there are 6"),
+        (whole[:17] + b"\x01" + whole[18:], "lists 4 bytes of ids, but there are 6"),
+        (whole[:34] + b"\x09" + whole[35:], "points to byte 18 of 6"),
         (whole[:-8] + bytes(8), "belong to no document"),
     ]:
         index.write_bytes(content)

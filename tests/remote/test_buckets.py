@@ -18,8 +18,9 @@ from tests import support
 from tests.training import runs
 from tfseq import cli
 from tfseq.corpus import pieces
-from tfseq.support import fetching, storage
+from tfseq.support import fetching, files, storage
 from tfseq.training import checkpoints
+from tools.proxy import Proxy
 
 pytestmark = pytest.mark.slow
 
@@ -134,6 +135,51 @@ def test_globs_of_any_depth_and_edits_are_seen(bucket, local, tmp_path):
     assert texts()[3] == "new"
 
 
+def test_a_glob_finds_in_a_bucket_what_it_finds_on_a_disk(bucket, tmp_path):
+    names = [".d/a.x", ".d/._a.x", ".d/.t/a.x", "v[1]/a.x", "v1/b.x", "w/a.x", "w/s/b.x", "w/.c.x"]
+    for name in names:
+        (tmp_path / "g" / name).parent.mkdir(parents=True, exist_ok=True)
+        bucket.put(f"g/{name}", support.write_lines(tmp_path / "g" / name, ["a"]))
+    for marker in ("g/w/", "g/w/s/"):
+        bucket.system.call_s3("put_object", Bucket=bucket.url.removeprefix("s3://"), Key=marker)
+    for pattern in (".d/**/*.x", "v[1]/*.x", "v[12]/*.x", "w/**", "w/**.x", "w/.*", "**/*.x"):
+        local, remote = (
+            [each.removeprefix(root) for each in files.matches(f"{root}/g/{pattern}")]
+            for root in (str(tmp_path), bucket.url)
+        )
+        assert remote == local, pattern
+
+
+def test_every_command_keeps_to_the_configured_endpoint(
+    bucket, s3_port, small_model, tmp_path, monkeypatch
+):
+    corpus = runs.write_corpus(tmp_path)
+    config = runs.settings(small_model, corpus, training={"updates": 1}) | bucket.settings
+    given = [f"--config={runs.write_config(tmp_path / 'a.yaml', config)}"]
+    model, text = f"--model_dir={bucket.url}/model", bucket.put("a", corpus["files"]["source"])
+    with Proxy(s3_port) as default:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", default.url)
+        for command in [
+            ["train", model],
+            ["export", model, f"--output={bucket.url}/export"],
+            ["export", "--preprocessing_only", f"--output={bucket.url}/ids"],
+            ["predict", model, f"--input={text}", f"--output={bucket.url}/lines"],
+            ["score", model, f"--input={text}", f"--targets={text}"],
+            ["show", model, "--update=1"],
+            ["check", f"--html={bucket.url}/a.html"],
+            ["tokenize", "--feature=source", f"--input={text}"],
+            ["cache"],
+        ]:
+            storage.use_settings(storage.StorageSettings())
+            assert cli.run([*command, *given]) == 0 and not default.requests, command
+
+
+def test_a_config_in_a_bucket_may_name_the_folders_beside_its_own(bucket, remote, tmp_path):
+    remote["data"]["train"]["files"] = {"source": "../raw/a.source", "target": "./../raw/a.target"}
+    path = bucket.put("configs/a.yaml", runs.write_config(tmp_path / "a.yaml", remote))
+    assert tfseq.make_input_fn(path).locate(0).file == f"{bucket.url}/raw/a.source"
+
+
 def words_of(file, words: pathlib.Path):
     with open(file) as lines:
         for line in lines:
@@ -215,8 +261,23 @@ def test_a_secret_reaches_no_log_report_or_model(bucket, small_model, tmp_path, 
         assert cli.run(["train", f"--config={path}", f"--model_dir={tmp_path / 'out/model'}"]) == 0
         reports = [f"--json={tmp_path / 'out/a.json'}", f"--html={tmp_path / 'out/a.html'}"]
         assert cli.run(["check", f"--config={path}", *reports]) == 0
-        for bad in ("storage_options.s3=hush-3", "cache_dir=sftp://me:hush-4@127.0.0.1/a"):
+        for bad in [
+            "storage_options.s3=hush-3",
+            "cache_dir=sftp://me:hush-4@127.0.0.1/a",
+            "storage_options={s3: {secret: hush-5",
+            "storage_options.s3.secret.more=1",
+        ]:
             assert cli.run(["check", f"--config={path}", f"--set={bad}"]) == 1
+        for url in (f"{bucket.proxy.url}/a?Signature=hush-6", "s3://me:hush-7@a/b"):
+            for command in [
+                ["check", f"--config={url}"],
+                ["cache", f"--cache_dir={url}"],
+                ["train", f"--config={path}", f"--model_dir={url}"],
+                ["predict", f"--model_dir={url}"],
+                ["export", f"--config={path}", "--preprocessing_only", f"--output={url}"],
+                ["tokenize", f"--config={path}", "--feature=source", f"--input={url}"],
+            ]:
+                assert cli.run(command) == 1
     written = [each.read_bytes() for each in (tmp_path / "out").rglob("*") if each.is_file()]
     shown = [caplog.text, *capsys.readouterr(), repr(tfseq.load_config(path))]
     assert not any(b"hush" in each for each in [*written, *map(str.encode, shown)])

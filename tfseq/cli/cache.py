@@ -45,7 +45,10 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise ConfigError("--set changes a config. Give --config too, or else use --cache_dir.")
     configured = flags.config and parse_config(flags.config, common.overrides(flags)).cache_dir
     cache = cache_folder(flags.cache_dir or configured)
-    entries = cache_folders.listing(cache)
+    try:
+        entries = cache_folders.listing(cache)
+    except OSError as error:
+        raise Error(f"Cannot list {cache}: {error}. Check your access to it.") from None
     known = {word for each in entries for word in (each.name, each.kind)}
     for word in sorted({*flags.only} - known - {*cache_folders.KINDS}):
         advice = suggest(word, sorted(known | {*cache_folders.KINDS}))

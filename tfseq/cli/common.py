@@ -40,13 +40,16 @@ def overrides(flags: absl_flags.FlagValues) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for given in flags.set:
         key, equals, text = given.partition("=")
+        may_be_secret = "storage_options" in key or "://" in given
         if not equals:
-            raise ConfigError(f"--set is {given!r}. Write it as KEY=VALUE.")
+            found_there = "has no =" if may_be_secret else f"is {given!r}"
+            raise ConfigError(f"--set {found_there}. Write it as KEY=VALUE.")
         try:
             value = limited_yaml(text, f"--set {key[:80]}", key.split("."))[0]
         except yaml.YAMLError:
+            shown = "the value" if may_be_secret else repr(text[:80])
             raise ConfigError(
-                f"--set {key}: {text[:80]!r} is not valid YAML. Close each bracket, and put a "
+                f"--set {key}: {shown} is not valid YAML. Close each bracket, and put a "
                 "value with special characters in single quotes."
             ) from None
         # The last of several wins, also over what was set inside it in between.

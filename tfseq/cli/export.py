@@ -34,9 +34,10 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise ConfigError("Give --model_dir, or --config with --preprocessing_only.")
     if flags.features and not flags.preprocessing_only:
         raise ConfigError("--features applies only with --preprocessing_only. Remove it.")
+    # The config comes first, since its storage_options say how to reach the destination.
+    config = model_dir.read_config(flags.model_dir or "", flags.config, common.overrides(flags))
     export.check_destination(flags.output)
     if flags.preprocessing_only:
-        config = model_dir.read_config(flags.model_dir or "", flags.config, common.overrides(flags))
         export_preprocessing(config, flags.output, features=flags.features)
     else:
         export.export_model(trained.load_task(flags), flags.output)

@@ -43,8 +43,9 @@ def _replaced(section: Any, steps: list[str], value: Any, key: str) -> Any:
         return section | {step: _replaced(section.get(step), rest, value, key)}
     reached = key.rsplit(".", len(steps))[0]
     if not isinstance(section, list | tuple):
+        shown = "one value" if key.startswith("storage_options") else repr(section)
         raise ConfigError(
-            f"override {key}: {reached} is {section!r}, which has no keys. Set it as a whole."
+            f"override {key}: {reached} is {shown}, which has no keys. Set it as a whole."
         )
     if not (step.isdecimal() and int(step) < len(section)):
         raise ConfigError(

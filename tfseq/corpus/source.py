@@ -193,9 +193,13 @@ class Source:
         named = self.named or self.all_features
         return {name: each for name, each in self.all_features.items() if name in named}
 
-    @functools.cached_property
+    @property
     def file_sets(self) -> list[dict[str, str]]:
         """The files that are read side by side, by feature. A table's features share one."""
+        # Python 3.11's cached_property would let only one corpus at a time wait for its storage.
+        return self.settled("file sets", self._find_files)
+
+    def _find_files(self) -> list[dict[str, str]]:
         if self.corpus.records:
             self.corpus.records.lines()  # They must be at hand, whatever the cache holds.
             return [dict.fromkeys(self.features, RECORDS_NAME)]

@@ -17,7 +17,7 @@ from tfseq.corpus.notices import Notice
 from tfseq.corpus.pages import BOOKKEEPING, FAULT, INDEX, LINE_BITS, PLACE, Batch, Flat
 from tfseq.corpus.records import Column
 from tfseq.corpus.shard_reader import ShardFile, ShardReader, reading_now
-from tfseq.errors import DataError
+from tfseq.errors import DataError, suggest
 from tfseq.support.ragged import Examples
 
 # The share of the local disk for what a reader of remote shards will want next.
@@ -116,7 +116,9 @@ class Store:
 
     def values(self, name: str) -> Iterator[Any]:
         """One column's values in order, as str, int, float or lists, placeholders included."""
-        column = {each.name: each for each in (*self.columns, *BOOKKEEPING)}[name]
+        column = next((x for x in (*self.columns, *BOOKKEEPING) if x.name == name), None)
+        if not column:
+            raise DataError(f"The corpus holds no {name}. {suggest(name, self.features)}")
         for batch in self.batches([column]):
             yield from batch[name].as_lists()
 

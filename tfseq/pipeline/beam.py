@@ -73,7 +73,8 @@ class OnBeam:
                 "corpus and to cache_dir. Run again, and only the missing shards are built."
             ) from None
         finally:
-            remove(faults)
+            with contextlib.suppress(OSError):
+                remove(faults)
 
 
 @contextlib.contextmanager
@@ -111,15 +112,19 @@ class _Worker:
             perform(task, lambda _: None)
         except Error as error:
             path = os.path.join(self._faults, f"{number:09d}")
-            notes.write_note(path, [type(error).__name__, str(error)])
+            with contextlib.suppress(OSError):
+                notes.write_note(path, [type(error).__name__, str(error)])
             raise
 
 
 def _first_fault(folder: str) -> Error | None:
-    for name in sorted(files.listing(folder)):
-        if fault := notes.read_note(os.path.join(folder, name)):
-            kind = getattr(errors, fault[0], None)
-            return (kind if isinstance(kind, type) and issubclass(kind, Error) else Error)(fault[1])
+    """None also if the storage fails, which is then likely the runner's own error too."""
+    with contextlib.suppress(OSError, DataError):
+        for name in sorted(files.listing(folder)):
+            if fault := notes.read_note(os.path.join(folder, name)):
+                kind = getattr(errors, fault[0], None)
+                is_ours = isinstance(kind, type) and issubclass(kind, Error)
+                return kind(fault[1]) if kind and is_ours else Error(fault[1])
     return None
 
 

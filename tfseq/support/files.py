@@ -3,11 +3,13 @@
 import collections
 import contextlib
 import datetime
+import fnmatch
 import functools
 import glob
 import hashlib
 import os
 import pathlib
+import re
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -96,17 +98,29 @@ def _local_matches(pattern: str) -> dict[str, bool]:
 
 
 def _remote_matches(pattern: str) -> dict[str, bool]:
+    """By the rules of `_local_matches`, from which fsspec's glob departs."""
     with contextlib.suppress(FileNotFoundError):
         return {pattern: _facts(pattern)["type"] != "directory"}
+    parts = pattern.split("/")
+    folders = ("/".join(parts[:count]) for count in range(len(parts) - 1, 2, -1))
+    literal = next((each for each in folders if "[" in each and is_folder(each)), "")
+    rest = re.sub(r"(?<=[^/*])\*\*+|\*\*+(?=[^/*])", "*", pattern.removeprefix(literal))
+    pattern = glob.escape(literal) + rest
     system, name = storage.located(pattern)
     found = request(pattern, lambda *_: system.glob(name, detail=True))
     # A client leaves out of its names what comes before them in the URL, such as the host.
     shared = len(os.path.commonprefix([pattern[::-1], name[::-1]]))
     start, known = pattern[: len(pattern) - shared], len(name) - shared
+    dotted = [part for part in name.split("/") if part.startswith(".")]
+
+    def is_hidden(part: str) -> bool:
+        return part.startswith(".") and not any(fnmatch.fnmatchcase(part, x) for x in dotted)
+
     return {
-        start + each[known:]: facts["type"] != "directory"
+        # Consoles mark a folder with an empty object whose name ends in a slash.
+        start + each[known:]: facts["type"] != "directory" and not each.endswith("/")
         for each, facts in found.items()
-        if "/." in name or "/." not in each
+        if not any(map(is_hidden, each.split("/")))
     }
 
 

@@ -18,7 +18,8 @@ def absolute_path(path: str, folder: str) -> str:
     if "://" in path:
         return path
     joined = os.path.join("" if isinstance(path, Overriding) else folder, os.path.expanduser(path))
-    return joined if "://" in joined else os.path.abspath(joined)
+    scheme, mark, name = joined.partition("://")
+    return scheme + mark + os.path.normpath(name) if mark else os.path.abspath(joined)
 
 
 def _absolute(value: Any, info: pydantic.ValidationInfo) -> Any:
@@ -28,10 +29,7 @@ def _absolute(value: Any, info: pydantic.ValidationInfo) -> Any:
     if "\0" in path:
         raise ValueError(f"found {path!r}, but a path cannot hold NUL. Use single quotes in YAML.")
     if storage.holds_secret(path):
-        raise ValueError(
-            "the URL holds a password or a signature, which would reach logs and the model's "
-            "folder. Give it in the environment, or in storage_options."
-        )
+        raise ValueError(f"the URL {storage.SECRET_IN_URL}")
     return absolute_path(path, (info.context or {}).get("folder", ""))
 
 

@@ -29,7 +29,11 @@ _LASTING_NAMES = re.compile(r"Credential|ParamValidation|TypeError|Repository|Re
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "huggingface"}
 # Any other option may be a secret.
 _HARMLESS = {"anon", "endpoint_url", "project", "region_name", "requester_pays", "client_kwargs"}
-_SECRET_IN_URL = re.compile(r"://[^/@]*:[^/]*@|^https?://.*\?.*=")
+SECRET_IN_URL = (
+    "holds a password or a signature, which would reach logs and the model's folder. Give it in "
+    "the environment, or in storage_options."
+)
+_SECRET = re.compile(r"://[^/@]*:[^/]*@|^https?://.*\?.*=")
 
 
 class StorageSettings(NamedTuple):
@@ -66,7 +70,7 @@ def without_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def holds_secret(url: str) -> bool:
     """Whether a URL has a password or a signature in it."""
-    return bool(_SECRET_IN_URL.search(url))
+    return bool(_SECRET.search(url))
 
 
 def is_local(path: str) -> bool:
@@ -89,6 +93,8 @@ def located(path: str) -> tuple[Any, str]:
     if is_local(path):
         return fsspec.filesystem("file"), os.path.abspath(local_path(path))
     scheme = path.partition("://")[0]
+    if holds_secret(path):
+        raise ConfigError(f"A path that begins with {scheme}:// {SECRET_IN_URL}")
     options = dict(_settings.options.get(scheme, {}))
     if _EXTRAS.get(scheme) == "s3":
         # botocore's default is 10 connections.

@@ -86,7 +86,7 @@ def test_a_blank_line_stays_blank_after_a_tag(settings, tmp_path):
     config["features"]["source"]["template"] = "{to} {source}"
     task = always_saying(make_task(tfseq.load_config(config)), 9)
     lines = list(task.predict(tfseq.make_input_fn(config, "infer")))
-    served = task.serving_function()(text=["ba", ""], to=["mu", "de ki"])["translation"]
+    served = task.serving_function()(["ba", ""])["translation"]
     assert [*map(bool, [*lines, *served.numpy()])] == [True, False] * 2
 
 

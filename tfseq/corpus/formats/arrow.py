@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any
 
 from tfseq.corpus.formats.arrow_rows import ArrowRows, read_with_pyarrow
 from tfseq.corpus.formats.base import FormatKind, Wanted
@@ -14,19 +14,32 @@ from tfseq.support import files
 
 _BUFFER_BYTES = 2**22
 _SEEKABLE_FORM = b"ARROW1"
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
     def rows(pyarrow: Any, raw: Any) -> Iterator[dict[str, Any]]:
         stream = io.BufferedReader(raw, _BUFFER_BYTES)
+        batches: Iterable[Any]
         if stream.peek().startswith(_SEEKABLE_FORM):
             table = pyarrow.ipc.open_file(stream)
             batches = map(table.get_batch, range(table.num_record_batches))
         else:
-            batches = table = pyarrow.ipc.open_stream(stream)
+            table = pyarrow.ipc.open_stream(stream)
+            batches = _to_the_end(table, stream)
         return ArrowRows(table.schema, wanted).of(batches)
 
     return read_with_pyarrow(file, "Arrow", rows)
+
+
+def _to_the_end(batches: Iterable[Any], stream: IO[bytes]) -> Iterator[Any]:
+    """pyarrow takes a cut between two batches, a run of zeros or a first stream for the end."""
+    yield from batches
+    stream.seek(-len(_END_OF_STREAM), os.SEEK_CUR)
+    if stream.read(len(_END_OF_STREAM)) != _END_OF_STREAM:
+        raise ValueError("it breaks off without the mark of its end")
+    if stream.read(1):
+        raise ValueError("more follows the mark of its end, as if files had been joined")
 
 
 def _expand(patterns: Iterable[str]) -> list[str]:

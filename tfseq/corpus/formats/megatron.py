@@ -8,6 +8,7 @@ import contextlib
 import io
 import itertools
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -42,6 +43,12 @@ class _Index:
             raise ValueError(f"it has {size:,} bytes, but its header asks for {needed:,}")
         if (*self._edges(0, 1), *self._edges(edges - 1, edges)) != (0, self._sequences):
             raise ValueError("some of its sequences belong to no document")
+
+    def bytes_of_ids(self) -> int:
+        """Where the last sequence ends."""
+        last = max(self._sequences - 1, 0), self._sequences
+        length, offset = self._numbers(0, "<i4", *last), self._numbers(4 * last[1], "<i8", *last)
+        return sum(offset) + sum(length) * self.id_type.itemsize
 
     def places(self, start: int, stop: int) -> Iterator[list[tuple[int, int]]]:
         """For each of these documents, the offset and the length of each of its sequences."""
@@ -84,6 +91,8 @@ def _records(file: CorpusFile, wanted: Wanted) -> Iterator[tuple[int, Any]]:
     key, depth = next(iter(lists.items())) if len(lists) == 1 else ("ids", lists.get("ids", 1))
     with _index_of(file) as index, files.open_seekable(file.path) as raw:
         size, stream = raw.seek(0, os.SEEK_END), io.BufferedReader(raw, _BUFFER_BYTES)
+        if (listed := index.bytes_of_ids()) != size:
+            raise ValueError(f"it lists {listed:,} bytes of ids, but there are {size:,}")
 
         def sequence(offset: int, length: int) -> np.ndarray:
             if not 0 <= offset <= (end := offset + length * index.id_type.itemsize) <= size:
@@ -107,10 +116,10 @@ def _divide(file: CorpusFile, count: int) -> list[Window]:
 
 
 def _expand(patterns: Iterable[str]) -> list[str]:
-    """Either file stands for both, as does the start that their names share."""
-    return files.expand(
-        each.removesuffix(".idx").removesuffix(".bin") + ".bin" for each in patterns
-    )
+    """Either file stands for both, as do the two together and the start that their names share."""
+    given = list(patterns)
+    own = (x for x in given if not (x.endswith(".idx") and f"{x[:-4]}.bin" in given))
+    return files.expand(re.sub(r"\.(idx|bin|\*)$", "", each) + ".bin" for each in own)
 
 
 def _companions(path: str) -> list[str]:
