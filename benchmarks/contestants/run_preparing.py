@@ -9,4 +9,4 @@ import run_tfseq
 from tfseq import prepare
 
 job = measure.Job(**json.loads(sys.argv[1]))
-measure.run_once(lambda: prepare(run_tfseq.config_of(job), beam=job.options.get("beam")))
+measure.run_once(lambda: prepare(run_tfseq.config_of(job), **job.options))
