@@ -17,7 +17,7 @@ from tfseq.batching.settings import Batching
 from tfseq.batching.shapes import FixedShapes
 from tfseq.errors import ConfigError
 from tfseq.support.cores import usable_cores
-from tfseq.support.graphs import as_written
+from tfseq.support.graphs import as_written, map_in_one_thread
 from tfseq.support.ragged import Field, between, row_maxima, row_numbers, sorted_by, take
 from tfseq.support.randomness import permutation, random_numbers
 from tfseq.tables import keys
@@ -26,6 +26,7 @@ from tfseq.tables.rows import Rows, RowShapes
 # About how many tokens are gathered and padded at once.
 _TOKENS_AT_ONCE = 2**19
 _MOST_GROUPS_AT_ONCE = 8
+_FEWEST_AHEAD, _MOST_AHEAD = 8, 64
 # Some batches, and their keys that describe the update.
 Group = tuple[Padded, dict[str, tf.Tensor]]
 
@@ -68,6 +69,11 @@ class Batcher:
             return self._shapes.device_rows(batching, replicas)[0]
         share = -(-Budget(batching.max_tokens, None).rows_of(width) // replicas)
         return min(share, Budget(batching.max_tokens_per_device, None).rows_of(width))
+
+    def steps_ahead(self, worker: Worker) -> int:
+        """How many to prefetch. Small batches go by so fast that a few would not bridge a pause."""
+        tokens = (self._batching.max_tokens or _TOKENS_AT_ONCE) // worker.replicas
+        return min(max(_TOKENS_AT_ONCE // 2 // max(tokens, 1), _FEWEST_AHEAD), _MOST_AHEAD)
 
     def plan(self, rows: Rows, epoch: tf.Tensor, pool: tf.Tensor) -> tuple[Rows, tf.RaggedTensor]:
         """The rows as batches will hold them, and the row numbers of each update."""
@@ -173,11 +179,12 @@ class Batcher:
 
         @as_written
         def of_group(some: Padded, of_update: dict[str, tf.Tensor]) -> tf.data.Dataset:
-            @as_written
             def batch(places: Any, of_update: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
                 return padding.batch_of(Padded(some.flat, *places), self.paddings) | of_update
 
-            return tf.data.Dataset.from_tensor_slices((some[1:], of_update)).map(batch)
+            return map_in_one_thread(
+                tf.data.Dataset.from_tensor_slices((some[1:], of_update)), batch
+            )
 
         batches = groups.flat_map(of_group)
         if self._shapes:

@@ -14,7 +14,6 @@ from tfseq.support.graphs import as_written
 from tfseq.support.progress import progress
 from tfseq.support.ragged import Examples
 
-_PREFETCHED_STEPS = 8
 # A pool in work takes this many times the bytes of its text.
 _GROWTH_FROM_TEXT, _GROWTH_FROM_IDS = 16, 4
 
@@ -49,7 +48,7 @@ def device_batches(
         batches = batches.apply(
             tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
         )
-    return batches.prefetch(_PREFETCHED_STEPS * worker.own_replicas).with_options(options)
+    return batches.prefetch(batcher.steps_ahead(worker) * worker.own_replicas).with_options(options)
 
 
 def scan(

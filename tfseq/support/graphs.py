@@ -188,3 +188,21 @@ def _nodes(function: Any) -> list[Any]:
     """Of a concrete function, and of all that it calls."""
     graph = function.graph.as_graph_def()
     return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+
+
+def map_in_one_thread(dataset: tf.data.Dataset, work: Callable[..., Any]) -> tf.data.Dataset:
+    """`dataset.map` for a few cheap ops on dense tensors, without the cost of changing threads."""
+    traced = tf.function(work, autograph=False).get_concrete_function(*dataset.element_spec)
+    spec = tf.nest.map_structure(
+        lambda x: tf.TensorSpec(x.shape, x.dtype), traced.structured_outputs
+    )
+    mapped = tf.raw_ops.MapDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        other_arguments=traced.captured_inputs,
+        f=traced,
+        output_types=[each.dtype for each in tf.nest.flatten(spec)],
+        output_shapes=[each.shape for each in tf.nest.flatten(spec)],
+        use_inter_op_parallelism=False,
+        preserve_cardinality=True,
+    )
+    return tf.data.experimental.from_variant(mapped, spec)
