@@ -40,5 +40,5 @@ def run(flags: absl_flags.FlagValues) -> None:
     if flags.preprocessing_only:
         export_preprocessing(config, flags.output, features=flags.features)
     else:
-        export.export_model(trained.load_task(flags), flags.output)
+        export.export_model(trained.load_task(flags, config), flags.output)
     logger.info(f"Exported to {flags.output}")

@@ -51,10 +51,11 @@ def define_flags(
         )
 
 
-def load_task(flags: absl_flags.FlagValues) -> "Task":
+def load_task(flags: absl_flags.FlagValues, config: "Config | None" = None) -> "Task":
+    """`config` is the one that the flags name, if it has been read already."""
     from tfseq.training import model_dir
 
-    config = model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags))
+    config = config or model_dir.read_config(flags.model_dir, flags.config, common.overrides(flags))
     _require_known_constants(config, flags)
     given = {key: getattr(flags, key, None) for key in ("beam_size", "bleu_tokenize")}
     decoding = config.decoding.model_copy(update={key: given[key] for key in given if given[key]})

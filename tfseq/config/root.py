@@ -140,8 +140,9 @@ class Config(Section):
         # A holdout has a corpus for each one of training that it is taken from, and is one set.
         train = self.split("train")
         plain = {"name": None, "weight": None, "transforms": (), "on_error": "stop"}
+        constants = train.all_constants
         corpora = (
-            train.corpora[at].model_copy(update=plain | {"constants": train.all_constants[at]})
+            train.corpora[at].model_copy(update=plain | {"constants": constants[at]})
             for at in self.corpora_of_holdout
         )
         return split.model_copy(update={"corpora": tuple(corpora)})

@@ -83,17 +83,16 @@ def _arrangements(new: Split, old: Split) -> Iterator[tuple[Any, ...]]:
 
     if len(new.corpora) >= len(old.corpora):
         yield new.corpora
-    known = list(map(files_of, new.corpora))
-    gone = _paths_in(each for each in old.corpora if files_of(each) not in known)
+    known, earlier = list(map(files_of, new.corpora)), list(map(files_of, old.corpora))
+    gone = (x for x, own in zip(old.corpora, earlier, strict=True) if own not in known)
+    added = (x for x, own in zip(new.corpora, known, strict=True) if own not in earlier)
     # A corpus that has grown would come in as a new one, and begin again.
-    if gone & _paths_in(x for x in new.corpora if files_of(x) not in map(files_of, old.corpora)):
+    if _paths_in(gone) & _paths_in(added):
         return
     weight = {"weight": new.corpora[0].weight}
     first = [
-        new.corpora[known.index(own)]
-        if (own := files_of(each)) in known
-        else each.model_copy(update=weight)
-        for each in old.corpora
+        new.corpora[known.index(own)] if own in known else each.model_copy(update=weight)
+        for each, own in zip(old.corpora, earlier, strict=True)
     ]
     if (corpora := (*first, *(each for each in new.corpora if each not in first))) != new.corpora:
         yield corpora

@@ -96,7 +96,7 @@ class Run:
                     f" To go on where each corpus is, pass {option('new_phase')}, or add these "
                     f"lines to data.train:\n{self._data.lines}"
                 )
-            elif "training data" in self._data.refusal:
+            elif start.DATA_CHANGES["corpus"] in self._data.refusal:
                 advice += (
                     " To add data, keep each corpus as it was, and list the new files as another."
                 )
